@@ -1,0 +1,1 @@
+"""Host C and kernels, printed from plans."""

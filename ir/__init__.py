@@ -1,0 +1,1 @@
+"""The structured IR, its printer, its verifier and general passes."""

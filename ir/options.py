@@ -1,0 +1,12 @@
+"""The choices of one compilation that the stages after the driver care about."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    fast_math: bool = False  # -fxcc-math=fast: float reductions may be reordered
+    workers: tuple[str, ...] = ("cpu",)  # -fxcc-workers
+    strict: bool = False  # XCC_STRICT: a fault of ours is raised, not turned into a verdict

@@ -1,0 +1,155 @@
+"""What the stages hand each other: a region goes into the proof, and a plan comes out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from xcc.ir.nodes import Body, Expr, Opcode, Var
+from xcc.ir.verdict import Loc
+
+
+class Binding(Enum):
+    """How the host C reaches an input or an output."""
+
+    VALUE = "value"  # the bytes at `offset` in a local variable whose address goes nowhere else
+    ADDRESS = "address"  # the address of a local variable
+    GLOBAL = "global"  # the address of an object or function with a name at file scope
+    SYMBOL = "symbol"  # the address of a static local, by its assembler name
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    """A variable that crosses between the host and the loop.
+
+    For an address, `extent` is the size of the object, or None if that is unknown, and
+    `distinct` says that it shares no byte with the object of any other such port.
+    """
+
+    var: Var
+    binding: Binding
+    name: str
+    offset: int = 0
+    extent: int | None = None
+    distinct: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """The machine that the user compiles for. Kernels may assume all of it."""
+
+    arch: str  # "x86_64" or "aarch64"
+    features: frozenset[str]  # LLVM's names, such as "avx2"
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """One source loop with its initialiser, and with its callees inlined.
+
+    `outputs` are the variables whose final values the host needs.
+    """
+
+    loc: Loc
+    function: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class Reduction:
+    """`result = result <code> value` after each iteration, in any order or grouping.
+
+    `code` is ADD, MUL, AND, OR, XOR or an integer minimum or maximum, or, where the user
+    allows reordering, FADD, FMUL, MINNUM or MAXNUM.
+    """
+
+    result: Var
+    code: Opcode
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Keeps the values of one iteration: a last value, or an extreme with its position.
+
+    After each iteration, in order, if `offered` and the iteration wins, each result takes
+    its value. With no `compare` it always wins. Otherwise it wins if `forced`, or if
+    compare(values[0], results[0]) differs from `negated`. The rule is associative: a tile
+    takes its first offer outright, and then offers its own winner, forced if any offer was.
+    """
+
+    results: tuple[Var, ...]
+    values: tuple[Expr, ...]
+    offered: Expr
+    compare: Opcode | None
+    negated: bool
+    forced: Expr
+
+
+Fold = Reduction | Selection
+
+
+@dataclass(frozen=True, slots=True)
+class Scratch:
+    """`size` bytes, aligned to 64, that each thread has to itself for the whole launch.
+
+    `pointer` is read by `body` and `drain`. `size` is a constant or a variable of `setup`.
+    """
+
+    pointer: Var
+    size: Expr
+    zeroed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """`size` undefined bytes, aligned to 64, that `before`, `body` and `finish` share."""
+
+    pointer: Var
+    size: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A proved loop, as the pieces that a launch runs in this order.
+
+    `gate`       The host runs it inline, to judge whether a launch could pay. It reads
+                 inputs and memory, never faults, and assigns `gate_value` (i64).
+    `setup`      The guard. It writes no memory, and assigns `count`, `work` (both i64), the
+                 first value of each fold's results, and whatever else the later pieces read.
+    `inspector`  The rest of the guard, if not empty: runs for each `index` in [0, count),
+                 in order if `inspect_in_order`. It writes only what it allocates.
+    `before`     Runs once. From here on, the launch cannot decline.
+    `body`       One iteration, for each `index` in [0, count), in any order or at once.
+                 It assigns no variable of another piece, and keeps none between
+                 iterations. The folds' expressions are evaluated at its end.
+    `drain`      Runs once for each thread's scratch, one at a time.
+    `finish`     Runs once, sees the folds' results, and assigns the outputs.
+
+    All pieces read the inputs and the variables of `setup`; their other variables are their own.
+    """
+
+    loc: Loc
+    function: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    gate: Body
+    gate_value: Expr
+    setup: Body
+    count: Var
+    work: Var  # a rough count of the operations of the whole loop
+    index: Var
+    body: Body
+    folds: tuple[Fold, ...] = ()
+    inspector: Body = ()
+    inspect_in_order: bool = False
+    scratch: tuple[Scratch, ...] = ()
+    buffers: tuple[Buffer, ...] = ()
+    before: Body = ()
+    drain: Body = ()
+    finish: Body = ()
+    # For the audit, in the user's own names.
+    guards: tuple[str, ...] = ()
+    reductions: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()

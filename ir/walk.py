@@ -1,0 +1,174 @@
+"""Generic traversal and rewriting, so that a pass names only the nodes it cares about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from xcc.ir.build import simplified
+from xcc.ir.nodes import (
+    Alloc, Assign, Block, Body, Break, Call, Copy, Describe, Expr, Fill, For, Free, If, Leave, Load, Loop, Op,
+    Require, Stmt, Store, Touch, Var,
+)  # fmt: skip
+
+
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    """The statement lists directly inside `stmt`."""
+    if isinstance(stmt, If):
+        return (stmt.then, stmt.otherwise)
+    return (stmt.body,) if isinstance(stmt, Block | Loop | For) else ()
+
+
+def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
+    """Every statement at any depth, in program order, parents first."""
+    pending = list(body)[::-1]
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        for inner in reversed(bodies(stmt)):
+            pending.extend(reversed(inner))
+
+
+def operands(stmt: Stmt) -> tuple[Expr, ...]:
+    """The expressions that `stmt` itself evaluates."""
+    match stmt:
+        case Assign():
+            return (stmt.value,)
+        case Load() | Free():
+            return (stmt.address,)
+        case Store():
+            return (stmt.address, stmt.value)
+        case If() | Require():
+            return (stmt.condition,)
+        case For():
+            return (stmt.count,)
+        case Call():
+            return stmt.args
+        case Copy():
+            return (stmt.to, stmt.source, stmt.size)
+        case Fill():
+            return (stmt.to, stmt.byte, stmt.size)
+        case Alloc():
+            return (stmt.size,)
+        case Touch():
+            return (stmt.low, stmt.high)
+        case Describe():
+            return (stmt.low, stmt.high, stmt.start, stmt.size, stmt.step, *(e for dim in stmt.dims for e in dim))
+    return ()
+
+
+def targets(stmt: Stmt) -> tuple[Var, ...]:
+    """The variables that `stmt` itself assigns."""
+    if isinstance(stmt, Assign | Load | Alloc):
+        return (stmt.target,)
+    if isinstance(stmt, Call):
+        return stmt.targets
+    return (stmt.index,) if isinstance(stmt, For) else ()
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    pending = [expr]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, Op):
+            pending.extend(reversed(node.args))
+
+
+def variables(*exprs: Expr) -> list[Var]:
+    return [node for expr in exprs for node in subexpressions(expr) if isinstance(node, Var)]
+
+
+def read_in(body: Iterable[Stmt]) -> list[Var]:
+    """The variables that `body` reads, each once, in order of appearance."""
+    return list(dict.fromkeys(var for stmt in statements(body) for var in variables(*operands(stmt))))
+
+
+def assigned_in(body: Iterable[Stmt]) -> list[Var]:
+    """The variables that `body` assigns, each once, in order of appearance."""
+    return list(dict.fromkeys(var for stmt in statements(body) for var in targets(stmt)))
+
+
+def breaks_out(body: Iterable[Stmt]) -> set[int]:
+    """The labels outside `body` that it breaks to."""
+    inner = list(statements(body))
+    defined = {stmt.label for stmt in inner if isinstance(stmt, Block | Loop | For)}
+    return {stmt.label for stmt in inner if isinstance(stmt, Break)} - defined
+
+
+def falls_through(body: Body) -> bool:
+    """Whether control may reach the end of `body`. Expects no statement to be unreachable."""
+    if not body:
+        return True
+    last = body[-1]
+    if isinstance(last, If):
+        return falls_through(last.then) or falls_through(last.otherwise)
+    if isinstance(last, Block | Loop):
+        return (isinstance(last, Block) and falls_through(last.body)) or last.label in breaks_out(last.body)
+    return not isinstance(last, Break | Leave)
+
+
+def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
+    if isinstance(expr, Var):
+        return values.get(expr, expr)
+    if isinstance(expr, Op):
+        return simplified(Op(expr.code, expr.type, tuple(substitute(arg, values) for arg in expr.args), expr.nsw))
+    return expr
+
+
+def map_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
+    """`stmt` with `change` applied to each of its own operands."""
+    match stmt:
+        case Assign():
+            return Assign(stmt.target, change(stmt.value))
+        case Load():
+            return Load(stmt.target, change(stmt.address), stmt.site)
+        case Store():
+            return Store(change(stmt.address), change(stmt.value), stmt.site)
+        case If() | Require():
+            return replace(stmt, condition=change(stmt.condition))
+        case For():
+            return replace(stmt, count=change(stmt.count))
+        case Call():
+            return replace(stmt, args=tuple(map(change, stmt.args)))
+        case Copy():
+            return Copy(change(stmt.to), change(stmt.source), change(stmt.size), stmt.site)
+        case Fill():
+            return Fill(change(stmt.to), change(stmt.byte), change(stmt.size), stmt.site)
+        case Alloc():
+            return replace(stmt, size=change(stmt.size))
+        case Free():
+            return replace(stmt, address=change(stmt.address))
+        case Touch():
+            return Touch(change(stmt.low), change(stmt.high), stmt.mode)
+        case Describe():
+            low, high, start, size, step = map(change, operands(stmt)[:5])
+            dims = tuple((change(stride), change(count)) for stride, count in stmt.dims)
+            return Describe(stmt.number, stmt.mode, low, high, start, size, step, dims)
+    return stmt
+
+
+def map_targets(stmt: Stmt, change: Callable[[Var], Var]) -> Stmt:
+    """`stmt` with `change` applied to each variable that it assigns itself."""
+    if isinstance(stmt, Assign | Load | Alloc):
+        return replace(stmt, target=change(stmt.target))
+    if isinstance(stmt, Call):
+        return replace(stmt, targets=tuple(map(change, stmt.targets)))
+    return replace(stmt, index=change(stmt.index)) if isinstance(stmt, For) else stmt
+
+
+def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    """`stmt` with `change` applied to each statement list directly inside it."""
+    if isinstance(stmt, If):
+        return If(stmt.condition, change(stmt.then), change(stmt.otherwise))
+    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, Block | Loop | For) else stmt
+
+
+def rewrite(body: Body, visit: Callable[[Stmt], Iterable[Stmt]]) -> Body:
+    """Replace each statement by what `visit` gives for it, innermost first."""
+    return tuple(new for stmt in body for new in visit(map_bodies(stmt, lambda inner: rewrite(inner, visit))))
+
+
+def substitute_in(body: Body, values: Mapping[Var, Expr]) -> Body:
+    """`body` with every read of a variable in `values` replaced."""
+    return rewrite(body, lambda stmt: (map_operands(stmt, lambda expr: substitute(expr, values)),))
