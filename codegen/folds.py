@@ -1,0 +1,74 @@
+"""Reductions and selections, as IR for a tile and for the merging of tiles.
+
+A tile folds its iterations into a state of its own, and `merge` then offers that state to
+the loop's results just as an iteration would. So one rule, `_combine`, serves both.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xcc.ir.build import Names, cast, const, identity, negate, offset, op
+from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Expr, If, Load, Opcode, Stmt, Store, Type, Var
+from xcc.ir.plan import Fold, Reduction
+
+_SLOT_BYTES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Folding:
+    """The statements that a plan's folds add to a tile."""
+
+    start: Body  # before its first iteration
+    step: Body  # after each iteration
+    end: Body  # stores the tile's partial result
+    merge: Body  # loads one, and folds it into the results
+    partial_bytes: int
+
+
+def results_of(fold: Fold) -> tuple[Var, ...]:
+    return (fold.result,) if isinstance(fold, Reduction) else fold.results
+
+
+def lower_folds(folds: tuple[Fold, ...], partial: Var, names: Names) -> Folding:
+    """`partial` is the variable that points at a tile's partial result."""
+    start: list[Assign] = []
+    step: list[Stmt] = []
+    merge: list[Stmt] = []
+    for fold in folds:
+        state = tuple(names.var(var.name, var.type) for var in results_of(fold))
+        if isinstance(fold, Reduction):
+            start.append(Assign(state[0], identity(fold.code, state[0].type)))
+            step += _combine(replace(fold, result=state[0]), FALSE)
+            merge += _combine(replace(fold, value=state[0]), FALSE)
+            continue
+        offered, forced = names.var("offered", Type.I1), names.var("forced", Type.I1)
+        start += (Assign(var, const(var.type, 0)) for var in (*state, offered, forced))
+        step += _combine(replace(fold, results=state), negate(offered))
+        step.append(If(fold.offered, (Assign(offered, TRUE), Assign(forced, op(Opcode.OR, forced, fold.forced)))))
+        merge += _combine(replace(fold, values=state, offered=offered, forced=forced), FALSE)
+
+    stores: list[Stmt] = []
+    loads: list[Stmt] = []
+    for slot, var in enumerate(stmt.target for stmt in start):
+        address = offset(partial, slot * _SLOT_BYTES)
+        if var.type is Type.I1:
+            byte = names.var("", Type.I8)
+            stores.append(Store(address, cast(Opcode.ZEXT, Type.I8, var)))
+            loads += (Load(byte, address), Assign(var, cast(Opcode.TRUNC, Type.I1, byte)))
+        else:
+            stores.append(Store(address, var))
+            loads.append(Load(var, address))
+    return Folding(tuple(start), tuple(step), tuple(stores), (*loads, *merge), len(start) * _SLOT_BYTES)
+
+
+def _combine(fold: Fold, is_first: Expr) -> Body:
+    """Offers the fold's values to its results. The first offer to a selection wins outright."""
+    if isinstance(fold, Reduction):
+        return (Assign(fold.result, op(fold.code, fold.result, fold.value)),)
+    take: Body = tuple(map(Assign, fold.results, fold.values))
+    if fold.compare is not None:
+        better = op(fold.compare, fold.values[0], fold.results[0])
+        outright = op(Opcode.OR, is_first, fold.forced)
+        take = (If(op(Opcode.OR, outright, negate(better) if fold.negated else better), take),)
+    return (If(fold.offered, take),)

@@ -1,0 +1,307 @@
+"""Writes the kernel unit: one C file that gives each plan the functions of runtime/xcc_abi.h.
+
+The pieces of a plan become separate functions, which share values through the loop's frame.
+Each copies what it reads into locals first, so that clang sees that no store changes them.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
+from xcc.codegen.folds import lower_folds, results_of
+from xcc.codegen.forms import Kernel, plain_kernel
+from xcc.codegen.guard_printer import GuardPrinter
+from xcc.codegen.isa import Isa, instruction_sets
+from xcc.codegen.storage import Area, place_allocations
+from xcc.ir.build import Names, cast, op, to_i64
+from xcc.ir.nodes import Assign, Body, Call, Describe, Expr, For, Op, Opcode, Type, Var
+from xcc.ir.options import Options
+from xcc.ir.plan import Plan, Target
+from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions
+
+_FIRST_LABEL = 1 << 40  # above those of the earlier stages
+
+_PROLOGUE = """\
+#ifdef XCC_MERGED
+#define XCC_ENTRY __attribute__((weak, visibility("hidden")))
+#else
+#define XCC_ENTRY __attribute__((visibility("hidden")))
+#endif
+
+/* Without the runtime, every loop runs as written. */
+__attribute__((weak, visibility("hidden"))) xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
+{
+    return XCC_DECLINED;
+}
+
+__attribute__((weak, visibility("hidden"))) void xcc_ran(struct xcc_loop *loop, xcc_i64 ticket, const xcc_u64 *outputs)
+{
+}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class KernelUnit:
+    text: str
+    descriptions: tuple[tuple[str, ...], ...]  # for each plan, a phrase for each form of kernel
+
+
+def emit_kernels(plans: Sequence[tuple[str, Plan]], target: Target, options: Options, abi_header: str) -> KernelUnit:
+    """For each (symbol, plan), defines `struct xcc_loop SYMBOL`, `SYMBOL_launch` and `SYMBOL_ran`.
+
+    What `options` allow is already in the plans, as folds of floats.
+    """
+    externals = Externals()
+    isas = instruction_sets(target)
+    loops = [_LoopWriter(f"xcc_k{n}", symbol, plan, isas, externals) for n, (symbol, plan) in enumerate(plans)]
+    texts = [loop.text() for loop in loops]
+    text = "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts])
+    return KernelUnit(text, tuple(loop.descriptions() for loop in loops))
+
+
+def _bit_pattern(var: Var) -> Expr:
+    bits = cast(Opcode.BITCAST, Type(f"i{var.type.bits}"), var) if var.type.is_float else var
+    return to_i64(bits, signed=False)
+
+
+class _LoopWriter:
+    """The text of one plan. Its static names start with `prefix`."""
+
+    def __init__(self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], externals: Externals) -> None:
+        self._prefix, self._symbol, self._plan, self._externals = prefix, symbol, plan, externals
+        names = self._names = Names("k", _FIRST_LABEL)
+        self._begin, self._end = names.var("begin", Type.I64), names.var("end", Type.I64)
+        self._partial = names.var("partial", Type.PTR)
+        self._folding = lower_folds(plan.folds, self._partial, names)
+
+        self._buffer = Area(names.var("buffer", Type.PTR), names)
+        for buffer in plan.buffers:
+            self._buffer.reserve(buffer.pointer, buffer.size)
+        self._scratch = Area(names.var("scratch", Type.PTR), names)
+        self._zeroed_bytes = self._scratch.size
+        for scratch in sorted(plan.scratch, key=lambda scratch: not scratch.zeroed):
+            self._scratch.reserve(scratch.pointer, scratch.size)
+            if scratch.zeroed:
+                self._zeroed_bytes = self._scratch.size
+
+        self._inspector = place_allocations(plan.inspector, self._scratch, names)
+        body = place_allocations(plan.body, self._scratch, names)
+        folding = self._folding
+        tile = (*folding.start, self._tile_loop((*body, *folding.step)), *folding.end)
+        self._kernels = [plain_kernel(tile, isas)]
+
+        layout = (*self._scratch.setup, *self._buffer.setup)
+        self._setup = (*plan.setup, *layout)
+        self._shared = {*(port.var for port in plan.inputs), *assigned_in(self._setup)}
+        self._frame = Printer(externals)  # names the frame's members
+        self._members: dict[Var, str] = {}
+
+    def descriptions(self) -> tuple[str, ...]:
+        return tuple({kernel.form: kernel.description for kernel in self._kernels}.values())
+
+    def text(self) -> str:
+        plan = self._plan
+        results = [var for fold in plan.folds for var in results_of(fold)]
+        kernels = [self._kernel(kernel) for kernel in self._kernels]
+        pieces = {
+            "inspect": self._inspect(),
+            "before": self._serial("before", "void *buffer", plan.before),
+            "merge": self._serial("merge", "const void *partial", self._folding.merge, saves=results),
+            "drain": self._serial("drain", "void *scratch", plan.drain),
+            "finish": self._serial("finish", "void *buffer", plan.finish, [port.var for port in plan.outputs]),
+        }
+        pieces["prepare"] = self._prepare()  # last, when the others have asked for their members
+        functions = "\n".join([*kernels, *filter(None, pieces.values())])
+        identity = hashlib.sha256(functions.replace(self._prefix, "").encode()).hexdigest()[:16]
+        info = self._info([name for name, text in pieces.items() if text], identity)
+        return "\n".join([self._frame_type(), functions, info, self._entries()])
+
+    def _tile_loop(self, body: Body) -> For:
+        step = self._names.var("step", Type.I64)
+        index = Assign(self._plan.index, op(Opcode.ADD, self._begin, step, nsw=True))
+        count = op(Opcode.SUB, self._end, self._begin, nsw=True)
+        return For(self._names.label(), step, count, (index, *body), loc=self._plan.loc)
+
+    def _member(self, var: Var) -> str:
+        if var not in self._members:
+            self._members[var] = self._frame.fresh(var.name)
+        return f"frame->{self._members[var]}"
+
+    def _frame_type(self) -> str:
+        members = [f"xcc_u64 outputs[{max(len(self._plan.outputs), 1)}]"]
+        members += (declaration(c_type(var.type), name) for var, name in self._members.items())
+        return "".join([f"struct {self._prefix}_frame {{\n", *(f"    {member};\n" for member in members), "};\n"])
+
+    def _enter(self, printer: Printer, body: Body, source: str, also: Iterable[Var] = ()) -> None:
+        """Gives `body`, and the variables in `also`, their values from the frame and the parameters.
+
+        The parameters' names are prefixed with `source`.
+        """
+        wanted = list(dict.fromkeys((*read_in(body), *also)))
+        pointers = (*self._scratch.pointers(wanted), *self._buffer.pointers(wanted))
+        parameters = (self._begin, self._end, self._partial, self._scratch.base, self._buffer.base)
+        printer.line(f"struct {self._prefix}_frame *frame = (void *)opaque;")
+        for var in dict.fromkeys((*wanted, *read_in(pointers))):
+            if var in self._shared:
+                printer.line(f"{printer.name(var)} = {self._member(var)};")
+            elif var in parameters:
+                printer.line(f"{printer.name(var)} = ({c_type(var.type)}){source}{var.name.partition('.')[0]};")
+        printer.body(pointers)
+
+    def _kernel_name(self, kernel: Kernel, isa: Isa) -> str:
+        return f"{self._prefix}_form{kernel.form}_{isa.name}"
+
+    def _kernel(self, kernel: Kernel) -> str:
+        printer = Printer(self._externals)
+        self._enter(printer, kernel.body, "tile->")
+        printer.body(kernel.body)
+        parameters = "(const void *opaque, const struct xcc_tile *tile)"
+        heads = [f"{isa.attributes}static void {self._kernel_name(kernel, isa)}{parameters}" for isa in kernel.isas]
+        if len(heads) == 1:
+            return printer.function(heads[0])
+        shared = f"{self._prefix}_form{kernel.form}"
+        text = printer.function(f"__attribute__((always_inline)) static inline void {shared}{parameters}")
+        return "\n".join([text, *(f"{head}\n{{\n    {shared}(opaque, tile);\n}}\n" for head in heads)])
+
+    def _inspect(self) -> str:
+        if not self._inspector:
+            return ""
+        printer = GuardPrinter(self._externals, self._plan.index)
+        body = (self._tile_loop(self._inspector),)
+        self._enter(printer, body, "tile->")
+        printer.body(body)
+        printer.line(f"return !{printer.overflow};")
+        return printer.function(
+            f"static int {self._prefix}_inspect(const void *opaque, const struct xcc_tile *tile,\n"
+            "    const struct xcc_services *services, struct xcc_spans *spans)"
+        )
+
+    def _serial(
+        self, name: str, parameter: str, body: Body, outputs: Sequence[Var] = (), saves: Sequence[Var] = ()
+    ) -> str:
+        """A piece that the calling thread runs. It ends by storing `outputs`, and `saves` in the frame."""
+        if not body and not outputs:
+            return ""
+        printer = Printer(self._externals)
+        self._enter(printer, body, "", (*outputs, *saves))
+        printer.body(body)
+        for var in saves:
+            printer.line(f"{self._member(var)} = {printer.name(var)};")
+        for number, var in enumerate(outputs):
+            printer.line(f"frame->outputs[{number}] = {printer.text(_bit_pattern(var))};")
+        return printer.function(f"static void {self._prefix}_{name}(void *opaque, {parameter})")
+
+    def _region_count(self) -> int:
+        return max((stmt.number + 1 for stmt in statements(self._setup) if isinstance(stmt, Describe)), default=0)
+
+    def _prepare(self) -> str:
+        plan, setup = self._plan, self._setup
+        printer = GuardPrinter(self._externals, plan.index)
+        inputs = {port.var for port in plan.inputs}
+        kept = [var for var in assigned_in(setup) if var in self._members]
+        printer.line(f"struct {self._prefix}_frame *frame = opaque;")
+        sizes = {
+            "work": plan.work,
+            "scratch_bytes": self._scratch.size,
+            "zeroed_bytes": self._zeroed_bytes,
+            "buffer_bytes": self._buffer.size,
+        }
+        for var in dict.fromkeys((*read_in(setup), *kept, plan.work)):
+            if var in inputs:
+                printer.line(f"{printer.name(var)} = {self._member(var)};")
+            elif var in kept:  # a path through setup may skip a variable that its iterations do not read
+                printer.line(f"{printer.name(var)} = 0;")
+
+        counted = max(at for at, stmt in enumerate(setup) if plan.count in assigned_in((stmt,))) + 1
+        printer.body(setup[:counted])
+        printer.line(f"shape->count = {printer.name(plan.count)};")
+        printer.line(f"if (shape->count <= 0) return !{printer.overflow};")
+        always = {stmt.number for stmt in setup if isinstance(stmt, Describe)}
+        for number in sorted(set(range(self._region_count())) - always):
+            printer.line(f"shape->regions[{number}] = (struct xcc_region){{0}};")
+        printer.body(setup[counted:])
+        for field, value in sizes.items():
+            printer.line(f"shape->{field} = {printer.text(value)};")
+        for var in kept:
+            printer.line(f"{self._member(var)} = {printer.name(var)};")
+        printer.line(f"return !{printer.overflow};")
+        return printer.function(
+            f"static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
+            "const struct xcc_services *services)"
+        )
+
+    def _flags(self) -> str:
+        plan = self._plan
+        pieces = (plan.setup, plan.inspector, plan.before, plan.body, self._folding.step, plan.drain, plan.finish)
+        everything = [stmt for piece in pieces for stmt in statements(piece)]
+        calls = [stmt for stmt in everything if isinstance(stmt, Call)]
+        nodes = (node for stmt in everything for expr in operands(stmt) for node in subexpressions(expr))
+        computes = any(isinstance(n, Op) and (n.type.is_float or n.args[0].type.is_float) for n in nodes)
+        flags = {
+            "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
+            "XCC_USES_FLOATS": computes or bool(calls),
+            "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
+        }
+        return " | ".join(name for name, holds in flags.items() if holds) or "0"
+
+    def _info(self, pieces: Sequence[str], identity: str) -> str:
+        plan, prefix = self._plan, self._prefix
+
+        def outputs_of(kind: Type) -> int:
+            return sum(1 << number for number, port in enumerate(plan.outputs[:64]) if port.var.type is kind)
+
+        def string(text: str) -> str:
+            return c_string(text.encode(errors="surrogateescape"))
+
+        rows = [
+            f"    {{XCC_FORMAT_NATIVE, {isa.enumerator}, {kernel.form}, {int(kernel.needs_apart)}, {kernel.granule}, "
+            f"{string(kernel.description)}, {self._kernel_name(kernel, isa)}}},"
+            for kernel in self._kernels
+            for isa in kernel.isas
+        ]
+        fields = {
+            "abi_version": "XCC_ABI_VERSION",
+            "flags": self._flags(),
+            "file": string(plan.loc.file),
+            "function": string(plan.function),
+            "line": plan.loc.line,
+            "column": plan.loc.column,
+            "identity": f"0x{identity}ul",
+            "partial_bytes": self._folding.partial_bytes,
+            "region_count": self._region_count(),
+            "output_count": len(plan.outputs),
+            "float_outputs": f"{outputs_of(Type.F32):#x}ul",
+            "double_outputs": f"{outputs_of(Type.F64):#x}ul",
+            **{name: f"{prefix}_{name}" for name in pieces},
+            "kernels": f"{prefix}_kernels",
+            "kernel_count": len(rows),
+        }
+        lines = [f"static const struct xcc_kernel {prefix}_kernels[] = {{", *rows, "};", ""]
+        lines.append(f"static const struct xcc_loop_info {prefix}_info = {{")
+        lines += (f"    .{field} = {value}," for field, value in fields.items())
+        return "\n".join([*lines, "};", ""])
+
+    def _entries(self) -> str:
+        plan, symbol = self._plan, self._symbol
+        printer = Printer(self._externals)
+        parameters = ["xcc_i64 gate", "xcc_u64 *outputs", *(printer.parameter(port.var) for port in plan.inputs)]
+        printer.line(f"struct {self._prefix}_frame frame[1];")
+        for port in plan.inputs:
+            if port.var in self._members:
+                printer.line(f"{self._member(port.var)} = {printer.name(port.var)};")
+        printer.line(f"xcc_i64 result = xcc_launch(&{symbol}, frame, gate);")
+        if plan.outputs:
+            printer.line("if (result == XCC_DONE) __builtin_memcpy(outputs, frame->outputs, sizeof frame->outputs);")
+        printer.line("return result;")
+        entry = "XCC_ENTRY __attribute__((noinline, cold))"
+        return "\n".join(
+            [
+                f"XCC_ENTRY struct xcc_loop {symbol} = {{1, 0, &{self._prefix}_info}};\n",
+                printer.function(f"{entry} xcc_i64 {symbol}_launch({', '.join(parameters)})"),
+                f"{entry} void {symbol}_ran(xcc_i64 ticket, const xcc_u64 *outputs)",
+                f"{{\n    xcc_ran(&{symbol}, ticket, outputs);\n}}\n",
+            ]
+        )
