@@ -1,0 +1,1 @@
+"""The C library that built programs link, and the Python that builds it."""

@@ -1,0 +1,147 @@
+"""Builds the runtime from its shipped C sources on first use, and caches the result.
+
+`runtime_archive` returns a static archive (there is no `runtime_library`). Link it after the
+objects, with `-u ANCHOR` and `-pthread`. Its one member is `unity.c` compiled, in which all
+is static but ANCHOR, `xcc_launch` and `xcc_ran`; those three are hidden.
+
+Every link imports this module, so what only a cache miss needs is imported on a miss.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+ANCHOR = "xcc_runtime_anchor"
+
+_SOURCES = Path(__file__).parent
+_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran")
+_FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")
+
+
+class RuntimeBuildError(OSError):
+    """The runtime did not compile, or there is nowhere to keep it."""
+
+
+def abi_header() -> str:
+    """The text of xcc_abi.h."""
+    return (_SOURCES / "xcc_abi.h").read_text(encoding="utf-8")
+
+
+def runtime_archive(compiler: Sequence[str]) -> Path:
+    """The runtime as built by `compiler`, a clang command that already holds the target's flags.
+
+    The archive appears whole or not at all, so any number of builds may ask at once.
+    Raises RuntimeBuildError.
+    """
+    name = f"runtime-{_cache_key(compiler)}.a"
+    for folder in _cache_folders():
+        if os.path.isfile(folder / name):
+            return folder / name
+    contents = _archive(_compile(compiler))
+    for folder in _cache_folders():
+        if _publish(folder / name, contents):
+            return folder / name
+    folder = _private_folder()
+    if not _publish(folder / name, contents):
+        raise RuntimeBuildError(f"cannot write xcc's runtime to {folder}; set XDG_CACHE_HOME to a writable folder")
+    return folder / name
+
+
+def _cache_key(compiler: Sequence[str]) -> str:
+    sources = sorted(path for path in _SOURCES.iterdir() if path.suffix in (".c", ".h"))
+    digest = hashlib.sha256(repr((list(compiler), _program_stamp(compiler[0]), _FLAGS)).encode())
+    for path in sources:
+        digest.update(os.fsencode(path.name) + b"\0" + path.read_bytes() + b"\0")
+    return digest.hexdigest()[:32]
+
+
+def _program_stamp(program: str) -> tuple[int, int] | None:
+    """Changes when the program is upgraded in place."""
+    for folder in [""] if os.sep in program else os.get_exec_path():
+        path = os.path.join(folder, program)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            status = os.stat(path)
+            return status.st_size, status.st_mtime_ns
+    return None
+
+
+def _cache_folders() -> list[Path]:
+    """Where an archive may be trusted, best first. The XDG specification says to ignore relative paths."""
+    roots = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"))
+    folders = [Path(root, "xcc") for root in roots if os.path.isabs(root)][:1]
+    return [*folders, _temporary_folder()] if _is_private(_temporary_folder()) else folders
+
+
+def _temporary_folder() -> Path:
+    root = os.environ.get("TMPDIR", "")
+    return Path(root if os.path.isabs(root) else "/tmp", f"xcc-{os.geteuid()}")
+
+
+def _is_private(folder: Path) -> bool:
+    """Whoever can write to the folder could put code into the user's programs."""
+    try:
+        status = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
+
+
+def _private_folder() -> Path:
+    folder = _temporary_folder()
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise RuntimeBuildError(f"cannot create {folder}: {error.strerror}; set XDG_CACHE_HOME") from error
+    if not _is_private(folder):
+        raise RuntimeBuildError(f"{folder} is not private to this user; remove it or set XDG_CACHE_HOME")
+    return folder
+
+
+def _compile(compiler: Sequence[str]) -> bytes:
+    """The object comes through a pipe, so that an interrupted compile leaves no file."""
+    import subprocess
+
+    command = [*compiler, *_FLAGS, "-c", str(_SOURCES / "unity.c"), "-o", "-"]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError as error:
+        raise RuntimeBuildError(f"cannot run {compiler[0]}: {error.strerror}") from error
+    if done.returncode or not done.stdout:
+        raise RuntimeBuildError(f"{compiler[0]} cannot build xcc's runtime:\n{done.stderr.decode(errors='replace')}")
+    return done.stdout
+
+
+def _archive(member: bytes) -> bytes:
+    """A System V archive of one object, with the index of symbols that linkers require."""
+
+    def entry(name: str, data: bytes) -> bytes:
+        header = f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(data):<10}`\n"
+        return header.encode() + data + b"\n" * (len(data) % 2)
+
+    def index(offset: int) -> bytes:
+        names = b"".join(symbol.encode() + b"\0" for symbol in _SYMBOLS)
+        return entry("/", len(_SYMBOLS).to_bytes(4, "big") + offset.to_bytes(4, "big") * len(_SYMBOLS) + names)
+
+    magic = b"!<arch>\n"
+    return magic + index(len(magic) + len(index(0))) + entry("xcc_runtime.o/", member)
+
+
+def _publish(path: Path, contents: bytes) -> bool:
+    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.write(contents)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
