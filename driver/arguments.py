@@ -1,0 +1,156 @@
+"""Takes xcc's own flags out of a cc command line, and makes a first guess at the rest.
+
+The guess only picks the quick path for probes, links and unoptimised builds; whatever may
+hold C to analyse is classified by clang itself (see `jobs`). Every command passes through
+here, so this file imports nothing that is slow to load.
+"""
+
+import os
+
+from xcc.driver.errors import UsageError
+
+WORKERS = ("cpu", "cuda", "vulkan", "webgpu", "metal", "remote")
+WORKERS_WITH_KERNELS = ("cpu",)
+
+# Options whose next argument could be mistaken for an option or an input.
+_TAKES_VALUE = frozenset(
+    ["-o", "-x", "-l", "-L", "-I", "-D", "-U", "-MF", "-MT", "-MQ", "-MJ", "-include", "-imacros", "-mllvm"]
+    + ["-Xlinker", "-Xclang", "-Xassembler", "-Xpreprocessor", "--sysroot", "-target"]
+)
+_MAKES_NO_CODE = frozenset(
+    ["-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "-dumpversion", "-dumpmachine"]
+)
+_C_LANGUAGES = ("c", "cpp-output")
+
+
+class Arguments:
+    """One command line.
+
+    `own` are xcc's flags, and `clang` is the rest. `words` is that with response files expanded,
+    and `options` is `words` with each option paired with its separate value, or with "".
+    """
+
+    def __init__(self, argv: list[str]) -> None:
+        self.enabled: bool | None = None  # the last of -fxcc and -fno-xcc
+        self.fast_math: bool | None = None  # -fxcc-math
+        self.workers: tuple[str, ...] = WORKERS_WITH_KERNELS
+        self.emit = ""
+        self.remark_passed = False
+        self.remark_missed = False
+        self.own: list[str] = []
+        self.clang: list[str] = []
+        self.words: list[str] = []
+        self.options: list[tuple[str, str]] = []
+        awaits_value = False
+        for argument in argv:
+            expanded = expand(argument)
+            kept = []
+            for word in expanded:
+                if awaits_value:
+                    self.options[-1] = (self.options[-1][0], word)
+                    awaits_value = False
+                elif self._take_own_flag(word):
+                    self.own.append(word)
+                    continue
+                else:
+                    self.options.append((word, ""))
+                    awaits_value = word in _TAKES_VALUE
+                kept.append(word)
+            self.words += kept
+            # A response file stays one if it can: it may be there to keep the command short.
+            self.clang += [argument] if kept == expanded else kept
+
+    def _take_own_flag(self, word: str) -> bool:
+        if not word.startswith(("-fxcc", "-fno-xcc")) and word not in ("-Rpass=xcc", "-Rpass-missed=xcc"):
+            return False
+        name, _, value = word.partition("=")
+        if word in ("-fxcc", "-fno-xcc"):
+            self.enabled = word == "-fxcc"
+        elif name == "-Rpass":
+            self.remark_passed = True
+        elif name == "-Rpass-missed":
+            self.remark_missed = True
+        elif name == "-fxcc-math":
+            if value not in ("exact", "fast"):
+                raise UsageError(f"invalid value '{value}' in '{word}': expected 'exact' or 'fast'")
+            self.fast_math = value == "fast"
+        elif name == "-fxcc-workers":
+            names = value.split(",")
+            for worker in names:
+                if worker not in WORKERS:
+                    raise UsageError(f"unknown worker '{worker}' in '{word}': expected some of {','.join(WORKERS)}")
+            self.workers = tuple(worker for worker in WORKERS_WITH_KERNELS if worker in names)
+        elif name == "-fxcc-emit":
+            if not value:
+                raise UsageError(f"'{word}' needs a directory, as in '-fxcc-emit=DIR'")
+            self.emit = value
+        else:
+            raise UsageError(
+                f"unknown argument '{word}': xcc's flags are -fxcc, -fno-xcc, -fxcc-math, -fxcc-workers and -fxcc-emit"
+            )
+        return True
+
+    def has(self, *names: str) -> bool:
+        return any(option in names for option, _ in self.options)
+
+    def values(self, name: str) -> list[str]:
+        """The values of an option such as -L, whether joined to it or separate."""
+        return [value or option[len(name) :] for option, value in self.options if option.startswith(name)]
+
+    def plus(self, flags: list[str]) -> list[str]:
+        """`clang`, with `flags` as the last options."""
+        end = self.clang.index("--") if "--" in self.clang else len(self.clang)
+        return [*self.clang[:end], *flags, *self.clang[end:]]
+
+    @property
+    def is_probe(self) -> bool:
+        """Whether the command only asks a question or preprocesses."""
+        return any(option in _MAKES_NO_CODE or option.startswith(("-print-", "--print-")) for option, _ in self.options)
+
+    @property
+    def may_link(self) -> bool:
+        return not self.is_probe and not self.has("-c", "-S")
+
+    @property
+    def may_analyse(self) -> bool:
+        """False only if the command surely compiles no C that xcc would look at."""
+        levels = [option for option, _ in self.options if option.startswith(("-O", "--optimize"))]
+        optimises = bool(levels) and levels[-1] != "-O0"
+        wanted = (optimises if self.enabled is None else self.enabled) or self.remark_missed
+        has_c = any(option.endswith((".c", ".i")) for option, _ in self.options)
+        return wanted and not self.is_probe and (has_c or any(name in _C_LANGUAGES for name in self.values("-x")))
+
+
+def expand(argument: str, enclosing: tuple[str, ...] = ()) -> list[str]:
+    """The words of `@file`. One that cannot be read, or includes itself, is left for clang to report."""
+    path = argument[1:]
+    # A pipe can be read only once, and that turn is clang's.
+    if not argument.startswith("@") or path in enclosing or not os.path.isfile(path):
+        return [argument]
+    try:
+        with open(path, "rb") as file:
+            text = os.fsdecode(file.read().removeprefix(b"\xef\xbb\xbf"))
+    except OSError:
+        return [argument]
+    return [word for part in _split(text) for word in expand(part, (*enclosing, path))]
+
+
+def _split(text: str) -> list[str]:
+    """Splits as clang does: unlike a shell's, a backslash escapes within either kind of quotes."""
+    if not any(special in text for special in "\\'\""):
+        return [word for word in text.translate(str.maketrans("\t\r\n", "   ")).split(" ") if word]
+    words = [""]
+    quote = ""
+    characters = iter(text)
+    for character in characters:
+        if character == "\\":
+            words[-1] += next(characters, "\\")
+        elif character == quote:
+            quote = ""
+        elif not quote and character in "'\"":
+            quote = character
+        elif not quote and character in " \t\r\n":
+            words.append("")
+        else:
+            words[-1] += character
+    return [word for word in words if word]

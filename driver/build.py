@@ -1,0 +1,137 @@
+"""A command that compiles C: clang does it first, as asked, and xcc then replaces what it can better.
+
+All diagnostics and the exit status come from running the user's own command. One that also
+links would delete its objects, so there xcc runs clang's jobs itself, silently, and runs the
+command as given only if a job fails or has something to say.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from xcc.audit.text import render_remarks
+from xcc.driver.arguments import Arguments
+from xcc.driver.errors import FaultError, UsageError, is_strict, tell
+from xcc.driver.jobs import Job, JobList, list_jobs
+from xcc.driver.linking import inputs_have_kernels, may_add_runtime, runtime_flags
+from xcc.driver.session import Session, exit_status, is_plain_file, run_session
+from xcc.driver.toolchain import Toolchain
+from xcc.driver.unit import Result, Unit
+
+# Options that clang's driver acts on itself, so that its jobs alone would not honour them.
+_DRIVER_ACTS_ON = ("-save-temps", "--save-temps", "-MJ", "-gen-cdb-fragment-path", "-time", "-fproc-stat-report")
+
+
+def build(toolchain: Toolchain, arguments: Arguments) -> int:
+    return run_session(lambda session: _Build(session, toolchain, arguments).run())
+
+
+class _Build:
+    def __init__(self, session: Session, toolchain: Toolchain, arguments: Arguments) -> None:
+        self.session = session
+        self.toolchain = toolchain
+        self.arguments = arguments
+        self.as_given = toolchain.command + arguments.clang
+
+    def run(self) -> int:
+        if self.arguments.has("-"):
+            self.session.stdin = sys.stdin.buffer.read()
+        try:
+            listing = list_jobs(self.session, self.toolchain.command, self.arguments.clang)
+        except FaultError:
+            if is_strict():
+                raise
+            listing = JobList((), warns=False)
+        if not listing.units:
+            return self.session.show(self.as_given)
+        links = self.arguments.may_link and not listing.jobs[-1].compiles_c
+        return self._compile_and_link(listing) if links else self._compile(listing.units)
+
+    def _improve(self, job: Job, number: int) -> Result:
+        arguments = self.arguments
+        original = Path(job.output) if job.action == "-emit-obj" and is_plain_file(job.output) else None
+        unit = Unit(self.session, self.toolchain, arguments, job, number)
+        try:
+            result = unit.improve(original, explain=arguments.remark_missed)
+            if result.code and is_plain_file(job.output):
+                self._publish(job, result.code, result.split_dwarf)
+        except (FaultError, UsageError):
+            if is_plain_file(job.output):
+                Path(job.output).unlink()  # as after any failed compile
+            raise
+        tell(render_remarks(result.verdicts, passed=arguments.remark_passed, missed=arguments.remark_missed))
+        return result
+
+    def _publish(self, job: Job, code: Path, split_dwarf: Path | None) -> None:
+        try:
+            self.session.publish(job.output, code.read_bytes())
+            if split_dwarf:
+                self.session.publish(job.values("-split-dwarf-output")[-1], split_dwarf.read_bytes())
+        except OSError as error:
+            if is_strict():
+                raise FaultError(f"cannot replace '{job.output}': {error.strerror}") from None
+
+    def _compile(self, units: list[Job]) -> int:
+        for job in units:
+            self.session.begin(job.output)
+        to_stdout = any(job.output == "-" for job in units)
+        done = self.session.run(self.as_given, stdout=to_stdout, stderr=False)
+        printed = done.stdout
+        if done.returncode == 0:
+            for number, job in enumerate(units):
+                result = self._improve(job, number)
+                self.session.finish(job.output)
+                if result.code and to_stdout:
+                    printed = result.code.read_bytes()
+        _print(printed)
+        return exit_status(done)
+
+    def _compile_and_link(self, listing: JobList) -> int:
+        session, arguments = self.session, self.arguments
+        *compiles, link = listing.jobs
+        if any(job.source != "-" and not Path(job.source).is_file() for job in listing.units):
+            return session.show(self.as_given)  # a pipe can be read only once
+        session.begin(link.output)
+        shown = listing.warns or arguments.has("-v", "--verbose")
+        shown = shown or any(word.startswith(_DRIVER_ACTS_ON) for word in arguments.words)
+        for job in compiles:
+            done = session.run(job.words)
+            if done.returncode:
+                return session.show(self.as_given)
+            shown = shown or bool(done.stdout or done.stderr)
+        if shown and (status := session.show(self.as_given)):
+            return status
+
+        results = [self._improve(job, number) for number, job in enumerate(listing.units)]
+        has_kernels = any(result.code for result in results)
+        if may_add_runtime(arguments) and (has_kernels or inputs_have_kernels(arguments)):
+            link = self._link_with_runtime(listing)
+        elif shown and not has_kernels:
+            return 0
+        done = session.run(link.words)
+        if done.returncode:
+            return self._after_failed_link(done, shown=shown)
+        if not shown:
+            _print(done.stdout)
+            sys.stderr.buffer.write(done.stderr)
+        return 0
+
+    def _link_with_runtime(self, listing: JobList) -> Job:
+        arguments = self.arguments.plus(runtime_flags(self.toolchain, self.arguments))
+        *compiles, link = list_jobs(self.session, self.toolchain.command, arguments).jobs or listing.jobs
+        # Each listing invents new names for the objects.
+        names = {new.output: old.output for new, old in zip(compiles, listing.jobs, strict=False)}
+        return Job(tuple(names.get(word, word) for word in link.words))
+
+    def _after_failed_link(self, failure: subprocess.CompletedProcess[bytes], *, shown: bool) -> int:
+        """The command as given tells whose fault it was, and makes the plain program if it was ours."""
+        status = exit_status(self.session.run(self.as_given, stdout=shown, stderr=shown))
+        if status == 0 and is_strict():
+            raise FaultError(f"linking with kernels failed:\n{failure.stderr.decode(errors='replace').rstrip()}")
+        return status
+
+
+def _print(output: bytes) -> None:
+    if output:
+        sys.stdout.buffer.write(output)
+        sys.stdout.buffer.flush()

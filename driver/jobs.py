@@ -1,0 +1,172 @@
+"""Asks clang what a command line means, and derives xcc's own steps from the answer.
+
+`clang -###` prints the jobs that it would run. A compile job (`clang -cc1 ...`) is canonical:
+one input, one output, the target and optimisation level spelled out, and every side file named
+by an option of its own. So xcc needs no model of the hundreds of driver options: each of its
+steps is the user's own job with a few words changed.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xcc.driver.session import Session
+
+_WORD = rb' "((?:[^"\\]|\\.)*)"'
+_JOB = re.compile(rb"^(?:" + _WORD + rb")+$", re.MULTILINE | re.DOTALL)
+_DIAGNOSTIC = re.compile(rb"(?:warning|error|remark|note): ")
+
+_ACTIONS = ("-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc")
+
+# The options below whose value is a separate word, and those whose value may look like an option.
+_TAKES_VALUE = frozenset(
+    ["-o", "-x", "-D", "-U", "-I", "-include", "-imacros", "-include-pch", "-main-file-name", "-mllvm"]
+    + ["-dependency-file", "-dependency-dot", "-MT", "-MQ", "-header-include-file", "-module-dependency-dir"]
+    + ["-serialize-diagnostic-file", "-diagnostic-log-file", "-stack-usage-file", "-split-dwarf-file"]
+    + ["-split-dwarf-output", "-opt-record-file", "-opt-record-format", "-opt-record-passes", "-dumpdir"]
+    + ["-triple", "-target-cpu", "-tune-cpu", "-target-feature", "-target-abi", "-mrelocation-model", "-pic-level"]
+    + ["-mfpmath", "-resource-dir", "-dwarf-debug-flags", "-record-command-line"]
+)
+
+# The original compile has already written these files and reports.
+_SIDE_OUTPUTS = re.compile(
+    r"-(dependency-(file|dot)|M[TQPGV]|sys-header-deps|header-include-.*|module-dependency-dir|H|v|verify(=.*)?"
+    r"|serialize-diagnostic-file|diagnostic-log-file|stack-usage-file|split-dwarf-output|opt-record-.*"
+    r"|ftime-(trace|report).*|stats-file.*|print-stats|R.*)"
+)
+# These would change the form of preprocessed text.
+_TEXT_FORMS = re.compile(
+    r"-(P|C|CC|d[DIMN]|f(use-line-directives|rewrite-includes|minimize-whitespace|keep-system-includes|directives-only))"
+)
+# These have done their work in preprocessed text, and must not do it twice.
+_MACROS = re.compile(r"-([DU].*|include|imacros|include-pch|main-file-name)", re.DOTALL)
+# What kernels must share with the code around them.
+_TARGET = re.compile(
+    r"-(triple|target-(cpu|feature|abi)|tune-cpu|mfpmath|mrelocation-model|pic-level|pic-is-pie|mcmodel=.*"
+    r"|mlarge-data-threshold=.*|mframe-pointer=.*|funwind-tables=.*|disable-red-zone|mstackrealign"
+    r"|mstack-alignment=.*|mlong-double-.*|fno-plt|fwchar-type=.*|f(no-)?signed-wchar|fcf-protection.*|mretpoline.*"
+    r"|msign-return-address.*|mbranch-.*|mguarded-control-stack|f(no-)?direct-access-external-data|ftls-model=.*"
+    r"|femulated-tls|enable-tlsdesc|fmath-errno|fdenormal-fp-math.*|fgnuc-version=.*|resource-dir)"
+)
+_FAST_MATH = re.compile(
+    r"-(ffast-math|ffinite-math-only|menable-no-(infs|nans)|fapprox-func|funsafe-math-optimizations"
+    r"|fno-signed-zeros|mreassociate|freciprocal-math)"
+)
+_KERNEL_FLAGS = ("-std=gnu17", "-O2", "-vectorize-loops", "-vectorize-slp", "-ffp-contract=off", "-relaxed-aliasing")
+
+# Preprocessed text draws warnings that its source did not, and some warnings are errors by default.
+_QUIET = ("-w", "-Wno-everything")
+
+# The only predefined macros that a program may undefine and use as its own names.
+UNRESERVED_MACROS = ("linux", "unix")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One command that clang would run."""
+
+    words: tuple[str, ...]
+
+    def _options(self) -> Iterator[tuple[str, ...]]:
+        """Those of a cc1 job, each with its value if that is separate. The input comes last, and is left out."""
+        words = iter(self.words[2:-1])
+        for word in words:
+            yield (word, next(words, "")) if word in _TAKES_VALUE else (word,)
+
+    @property
+    def flags(self) -> list[str]:
+        return [option[0] for option in self._options()]
+
+    def values(self, name: str) -> list[str]:
+        return [option[1] for option in self._options() if option[0] == name]
+
+    @property
+    def compiles_c(self) -> bool:
+        is_c = self.words[1:2] == ("-cc1",) and self.words[-3:-1] in (("-x", "c"), ("-x", "cpp-output"))
+        return is_c and any(flag in _ACTIONS for flag in self.flags)
+
+    @property
+    def source(self) -> str:
+        return self.words[-1]
+
+    @property
+    def output(self) -> str:
+        places = [place for place, word in enumerate(self.words[:-1]) if word == "-o"]
+        return self.words[places[-1] + 1] if places else ""
+
+    @property
+    def level(self) -> str:
+        """What follows -O, such as "0", "2" or "s"."""
+        return next((flag[2:] for flag in reversed(self.flags) if flag.startswith("-O")), "0")
+
+    @property
+    def action(self) -> str:
+        return next(flag for flag in reversed(self.flags) if flag in _ACTIONS)
+
+    def _without(self, *patterns: re.Pattern[str]) -> list[str]:
+        """The job, less its action, input, outputs and the options that match."""
+        kept = list(self.words[:2])
+        for option in self._options():
+            name = option[0]
+            if name not in (*_ACTIONS, "-o", "-x") and not any(p.fullmatch(name) for p in (_SIDE_OUTPUTS, *patterns)):
+                kept += option
+        return kept
+
+    def _only(self, pattern: re.Pattern[str]) -> list[str]:
+        return [word for option in self._options() if pattern.fullmatch(option[0]) for word in option]
+
+    def compile_original(self, output: Path) -> list[str]:
+        """Compiles the source to an object, and writes nothing else."""
+        return [*self._without(), "-emit-obj", "-o", str(output), *self.words[-3:]]
+
+    def preprocess(self) -> list[str]:
+        """Prints the source with line markers and without comments."""
+        return [*self._without(_TEXT_FORMS), *_QUIET, "-E", "-o", "-", *self.words[-3:]]
+
+    def compile_preprocessed(self, text: Path, action: str, output: Path | str, *flags: str) -> list[str]:
+        undefined = [f"-U{name}" for name in UNRESERVED_MACROS]
+        # When the main file's name is the input's, debug information takes its name from the first line marker.
+        source = ["-main-file-name", text.name, "-x", "cpp-output", str(text)]
+        return [*self._without(_MACROS), *_QUIET, *undefined, *flags, action, "-o", str(output), *source]
+
+    def compile_kernels(self, text: Path, output: Path) -> list[str]:
+        """Compiles kernels to bitcode with xcc's flags, for this job's target."""
+        flags = self.flags
+        shared = self._only(_TARGET) + (self._only(_FAST_MATH) if "-ffast-math" in flags else [])
+        # The merged module goes through the host's passes, so run them here only if those are too weak.
+        host_optimises = self.level in ("2", "3", "fast") and {"-vectorize-loops", "-vectorize-slp"} <= set(flags)
+        passes = ["-disable-llvm-passes"] if host_optimises else []
+        own = [*_KERNEL_FLAGS, *passes, "-DXCC_MERGED", "-discard-value-names", "-disable-free", "-w"]
+        return [*self.words[:2], *shared, *own, "-emit-llvm-bc", "-o", str(output), "-x", "c", str(text)]
+
+
+@dataclass(frozen=True, slots=True)
+class JobList:
+    """`jobs` is empty if clang rejects the command. `warns` tells whether its driver has something to say."""
+
+    jobs: tuple[Job, ...]
+    warns: bool
+
+    @property
+    def units(self) -> list[Job]:
+        return [job for job in self.jobs if job.compiles_c]
+
+
+def list_jobs(session: Session, command: Sequence[str], arguments: Sequence[str]) -> JobList:
+    """The files that pass between jobs are named within the session's scratch directory."""
+    # With -save-temps a compile is several jobs, none of which goes from C to an object.
+    plain = [word for word in arguments if not word.startswith(("-save-temps", "--save-temps"))]
+    done = session.run([*command, "-###", *plain], env={**os.environ, "TMPDIR": str(session.scratch)})
+    jobs = tuple(
+        Job(tuple(os.fsdecode(_unescape(word)) for word in re.findall(_WORD, line[0], re.DOTALL)))
+        for line in _JOB.finditer(done.stderr)
+    )
+    said = _JOB.sub(b"", done.stderr)
+    rejected = done.returncode != 0 or b"error: " in said
+    return JobList(() if rejected else jobs, warns=bool(_DIAGNOSTIC.search(said)))
+
+
+def _unescape(word: bytes) -> bytes:
+    return re.sub(rb"\\(.)", rb"\1", word, flags=re.DOTALL) if b"\\" in word else word

@@ -1,0 +1,96 @@
+"""Decides whether a link needs the runtime, without running anything.
+
+An object with kernels defines a weak `xcc_launch` that declines, so it links anywhere and runs
+as written. The runtime overrides that stub, and is added only if some input holds one: a
+program without kernels is linked exactly as clang would link it.
+"""
+
+import mmap
+import os
+
+from xcc.driver.arguments import Arguments
+from xcc.driver.errors import FaultError, is_strict
+from xcc.driver.toolchain import Toolchain
+
+_STUB = b"xcc_launch\0"
+_RELOCATABLE_ELF = b"\x01\x00"  # e_type, at offset 16
+_ARCHIVE_MAGICS = (b"!<arch>\n", b"!<thin>\n")
+_NO_RUNTIME = ("-r", "-nostdlib", "-nodefaultlibs", "-nolibc", "--emit-static-lib")
+_TARGET_OPTIONS = ("--target=", "-target", "--sysroot", "--gcc-toolchain=")
+
+
+def may_add_runtime(arguments: Arguments) -> bool:
+    """Whether the command makes a whole program or library, with the C library that the runtime needs."""
+    partial = {"-r", "-i", "--relocatable"} & set(_linker_words(arguments))
+    return arguments.may_link and not arguments.has(*_NO_RUNTIME) and not partial
+
+
+def inputs_have_kernels(arguments: Arguments) -> bool:
+    passed = _linker_words(arguments)
+    files = [word for word in (*(option for option, _ in arguments.options), *passed) if not word.startswith("-")]
+    names = arguments.values("-l") + _joined_values(passed, "-l")
+    folders = arguments.values("-L") + _joined_values(passed, "-L") + _default_folders()
+    return any(map(_holds_stub, files)) or any(_holds_stub(_find_archive(name, folders)) for name in names)
+
+
+def runtime_flags(toolchain: Toolchain, arguments: Arguments) -> list[str]:
+    """What to add to the link. Without a runtime the program still works, sequentially."""
+    try:
+        anchor, archive, threads = runtime_libs(toolchain, arguments)
+    except FaultError:
+        if is_strict():
+            raise
+        return []
+    return [anchor, "-Xlinker", archive, threads]  # a bare file would be taken for C after `-x c`
+
+
+def runtime_libs(toolchain: Toolchain, arguments: Arguments) -> tuple[str, str, str]:
+    """The flags that link the runtime with any driver. The stub is a definition, so only the anchor pulls it in."""
+    from xcc.runtime.build import ANCHOR, RuntimeBuildError, runtime_archive
+
+    target = [word for pair in arguments.options if pair[0].startswith(_TARGET_OPTIONS) for word in pair if word]
+    try:
+        return f"-Wl,-u,{ANCHOR}", str(runtime_archive(toolchain.command + target)), "-lpthread"
+    except RuntimeBuildError as error:
+        raise FaultError(str(error)) from None
+
+
+def _linker_words(arguments: Arguments) -> list[str]:
+    words = []
+    for option, value in arguments.options:
+        if option == "-Xlinker":
+            words.append(value)
+        elif option.startswith("-Wl,"):
+            words += option.split(",")[1:]
+    return words
+
+
+def _joined_values(words: list[str], name: str) -> list[str]:
+    return [word[2:] or after for word, after in zip(words, [*words[1:], ""], strict=False) if word.startswith(name)]
+
+
+def _default_folders() -> list[str]:
+    multiarch = f"{os.uname().machine}-linux-gnu"
+    system = [f"{root}/{lib}" for root in ("/usr/local", "/usr") for lib in (f"lib/{multiarch}", "lib64", "lib")]
+    return [*filter(None, os.environ.get("LIBRARY_PATH", "").split(os.pathsep)), *system]
+
+
+def _find_archive(name: str, folders: list[str]) -> str:
+    """The linker may prefer a shared library of that name; then the runtime is merely unused."""
+    file = name[1:] if name.startswith(":") else f"lib{name}.a"
+    paths = (os.path.join(folder, file) for folder in folders)
+    return next(filter(os.path.isfile, paths), "")
+
+
+def _holds_stub(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data[:8] in _ARCHIVE_MAGICS:
+                # An index, if there is one, is the first member, and names all that the others define.
+                indexed = data[8:24].rstrip() in (b"/", b"/SYM64/")
+                return data.find(_STUB, 0, 68 + int(data[56:66]) if indexed else len(data)) >= 0
+            return data[:4] == b"\x7fELF" and data[16:18] == _RELOCATABLE_ELF and data.find(_STUB) >= 0
+    except (OSError, ValueError):
+        return False  # unreadable, empty or malformed: the linker will say so

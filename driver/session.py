@@ -1,0 +1,178 @@
+"""The child processes and files of one command, arranged so that a signal leaves none behind.
+
+The work runs on a second thread, whose stack is large enough for the analysis. The main thread
+only waits, so it is free to handle a signal at any moment. Starting a child and writing a file
+both hold one lock; the handler takes it for good, so nothing appears after it has cleaned up.
+"""
+
+import contextlib
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from types import FrameType
+
+from xcc.driver.errors import FaultError, UsageError
+
+_STACK_BYTES = 512 << 20  # address space; only the pages in use take memory
+_RECURSION_LIMIT = 100_000
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Session:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._scratch: Path | None = None
+        self._names = 0
+        self._unfinished: set[str] = set()
+        self.stdin: bytes | None = None  # if set, what every child reads
+
+    @property
+    def scratch(self) -> Path:
+        with self._lock:
+            if self._scratch is None:
+                try:
+                    self._scratch = Path(tempfile.mkdtemp(prefix="xcc-")).absolute()
+                except OSError as error:
+                    raise FaultError(f"cannot make a temporary directory: {error}") from None
+            return self._scratch
+
+    def temporary(self, suffix: str, content: bytes | None = None) -> Path:
+        """A new name in the scratch directory."""
+        with self._lock:
+            self._names += 1
+            path = self.scratch / f"{self._names}{suffix}"
+            if content is not None:
+                path.write_bytes(content)
+            return path
+
+    def begin(self, output: str) -> None:
+        """Until `finish`, a signal removes this output: half made, it must not look up to date."""
+        with self._lock:
+            self._unfinished.add(output)
+
+    def finish(self, output: str) -> None:
+        with self._lock:
+            self._unfinished.discard(output)
+
+    def publish(self, path: str | Path, content: bytes) -> None:
+        """Replaces a file of the user's in one step."""
+        beside = Path(path).with_name(f".xcc-{os.urandom(6).hex()}.tmp")
+        with self._lock:
+            try:
+                beside.write_bytes(content)
+                beside.replace(path)
+            finally:
+                beside.unlink(missing_ok=True)
+
+    def run(
+        self, command: Sequence[str], *, stdout: bool = True, stderr: bool = True, env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Runs a child to its end. The streams that are not captured are the user's."""
+        with self._lock:
+            try:
+                child = self._child = subprocess.Popen(
+                    command,
+                    stdin=None if self.stdin is None else subprocess.PIPE,
+                    stdout=subprocess.PIPE if stdout else None,
+                    stderr=subprocess.PIPE if stderr else None,
+                    env=env,
+                    close_fds=False,  # the user's command may name one, as /dev/fd/N
+                )
+            except OSError as error:
+                raise UsageError(f"cannot run '{command[0]}': {error.strerror}") from None
+        output, errors = child.communicate(self.stdin)
+        return subprocess.CompletedProcess(command, child.returncode, output or b"", errors or b"")
+
+    def show(self, command: Sequence[str]) -> int:
+        """Runs a child on the user's streams, and gives its status as a shell would."""
+        return exit_status(self.run(command, stdout=False, stderr=False))
+
+    def check(self, step: str, command: Sequence[str]) -> bytes:
+        """The output of a step of xcc's own, which has no reason to fail."""
+        done = self.run(command)
+        if done.returncode:
+            raise FaultError(f"{step} failed:\n{os.fsdecode(done.stderr).rstrip()}")
+        return done.stdout
+
+    def close(self) -> None:
+        with self._lock:
+            if self._scratch is not None:
+                shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def abort(self, number: int, _frame: FrameType | None) -> None:
+        self._lock.acquire()
+        for other in _SIGNALS:
+            signal.signal(other, signal.SIG_IGN)
+        if self._child is not None:
+            _stop(self._child)
+        for output in self._unfinished:
+            if is_plain_file(output):
+                with contextlib.suppress(OSError):
+                    os.unlink(output)
+        self.close()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+
+def run_session(work: Callable[[Session], int]) -> int:
+    session = Session()
+    result: Future[int] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work(session))
+        except BaseException as error:  # raised again on the main thread
+            result.set_exception(error)
+
+    for number in _SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, session.abort)
+    # A child may exit without reading all of its input.
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    usual_limit = sys.getrecursionlimit()
+    try:
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        threading.stack_size(_STACK_BYTES)
+        threading.Thread(target=run, daemon=True).start()
+    except RuntimeError:  # a limit on threads or address space
+        sys.setrecursionlimit(usual_limit)
+        run()
+    finally:
+        threading.stack_size(0)
+    try:
+        # The kernel may hand a signal to the other thread, which would not end an endless wait.
+        while not result.done():
+            with contextlib.suppress(TimeoutError):
+                result.exception(timeout=0.1)
+        return result.result()
+    finally:
+        session.close()
+
+
+def exit_status(done: subprocess.CompletedProcess[bytes]) -> int:
+    return done.returncode if done.returncode >= 0 else 128 - done.returncode
+
+
+def is_plain_file(path: str) -> bool:
+    """False for what must never be replaced or removed, such as /dev/null or a link."""
+    try:
+        return path != "-" and stat.S_ISREG(os.lstat(path).st_mode)
+    except OSError:
+        return False
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()  # clang then removes its own temporary files
+    try:
+        child.wait(timeout=5)
+    except subprocess.TimeoutExpired:
+        child.kill()

@@ -1,0 +1,62 @@
+"""A safety net: an object with kernels must link wherever the original would.
+
+clang may fold away a call that a kernel still makes. If that was the file's only use of libm,
+or of a function that is defined nowhere, a link that worked would break.
+"""
+
+import struct
+from pathlib import Path
+
+_SHT_SYMTAB = 2
+_SECTION = struct.Struct("<IIQQQQIIQQ")  # Elf64_Shdr
+_SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym
+
+# What every hosted link provides, from libc proper, the compiler's support library or the linker.
+_ALWAYS_LINKED = frozenset(
+    """memcpy memmove memset memcmp bcmp malloc calloc free abort __errno_location __stack_chk_fail
+    __stack_chk_guard __tls_get_addr __emutls_get_address _GLOBAL_OFFSET_TABLE_ _TLS_MODULE_BASE_
+    __mulsc3 __muldc3 __divsc3 __divdc3 __powisf2 __powidf2 __multi3 __divti3 __udivti3 __modti3 __umodti3
+    __popcountsi2 __popcountdi2""".split()
+)
+_OUTLINED_ATOMICS = "__aarch64_"
+
+
+def _in_all_precisions(names: str) -> frozenset[str]:
+    return frozenset(name + suffix for name in names.split() for suffix in ("", "f", "l"))
+
+
+_ONLY_IN_LIBM = _in_all_precisions(
+    """acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp10 exp2 expm1 fabs fdim floor fma
+    fmax fmin fmod hypot ilogb j0 j1 jn lgamma llrint llround log log10 log1p log2 logb lrint lround nan nearbyint
+    nextafter nexttoward pow remainder remquo rint round roundeven scalbln sin sincos sinh sqrt tan tanh tgamma trunc
+    y0 y1 yn cabs cacos cacosh carg casin casinh catan catanh ccos ccosh cexp clog cpow cproj csin csinh csqrt ctan
+    ctanh"""
+)
+# glibc has these in libc as well, so that a call of one says nothing about the link.
+_ALSO_IN_LIBC = _in_all_precisions("copysign frexp ldexp modf scalbn")
+
+
+def undefined_symbols(path: Path) -> set[str]:
+    """Those of a little-endian ELF64 object, which is what every supported target writes."""
+    data = path.read_bytes()
+    (table,) = struct.unpack_from("<Q", data, 0x28)
+    (count,) = struct.unpack_from("<H", data, 0x3C)
+    count = count or _SECTION.unpack_from(data, table)[5]  # past 65,279 sections, the first holds the count
+    sections = list(_SECTION.iter_unpack(data[table : table + count * _SECTION.size]))
+    names = set()
+    for _, kind, _, _, offset, size, link, *_ in sections:
+        if kind == _SHT_SYMTAB:
+            strings = sections[link][4]
+            for name, _, _, section, _, _ in _SYMBOL.iter_unpack(data[offset : offset + size]):
+                if name and section == 0:
+                    names.add(data[strings + name : data.index(b"\0", strings + name)].decode(errors="replace"))
+    return names
+
+
+def risky_symbols(original: Path, new: Path, *, links_libm: bool) -> list[str]:
+    """What `new` needs that a link of `original` may not provide."""
+    needed = undefined_symbols(original)
+    provided = needed | _ALWAYS_LINKED
+    if links_libm or needed & _ONLY_IN_LIBM:
+        provided |= _ONLY_IN_LIBM | _ALSO_IN_LIBC
+    return sorted(name for name in undefined_symbols(new) - provided if not name.startswith(_OUTLINED_ATOMICS))

@@ -1,0 +1,157 @@
+"""Chooses the compiler: XCC_CLANG, else the newest installed clang, else the bundled one.
+
+The bundled clang is the one inside the `ziglang` wheel, pointed at the system's headers,
+libraries and linker. Every command passes through here, so slow imports are made only
+when a clang is seen for the first time.
+"""
+
+import os
+import sys
+
+from xcc.driver.errors import UsageError
+
+OLDEST_CLANG = 17
+BUNDLED = "bundled"  # as XCC_CLANG, selects the bundled clang even if another is installed
+
+# Set while a candidate is asked for its version. If the candidate is a link or a script that
+# leads back to xcc, that xcc sees this and fails.
+PROBING = "XCC_PROBING_CLANG"
+
+# Flags that need a library or plugin which the bundled clang comes without.
+_NEEDS_LIBRARY = (
+    *("-fsanitize=", "-fsanitize-coverage", "--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage"),
+    *("-fprofile-generate", "-fprofile-instr-generate", "-fcs-profile-generate", "-fxray-instrument"),
+    *("-fmemory-profile", "-fopenmp", "-flto"),
+)
+
+
+class Toolchain:
+    def __init__(self, command: list[str], *, bundled: bool = False) -> None:
+        self.command = command
+        self.bundled = bundled
+
+    def lacks(self, words: list[str]) -> str:
+        """The first flag that this clang cannot serve, or ""."""
+        if self.bundled:
+            for word in words:
+                if word.startswith(_NEEDS_LIBRARY) and word != "-fopenmp-simd":
+                    return word
+        return ""
+
+    def command_for(self, words: list[str]) -> list[str]:
+        """The compiler that builds with these arguments: this clang if it can, else the system's `cc`."""
+        flag = self.lacks(words)
+        if not flag:
+            return self.command
+        for name in ("cc", "gcc"):
+            for path in _on_path(name):
+                if not _is_xcc(path):
+                    return [path]
+        raise UsageError(f"the bundled clang has no library for '{flag}', and there is no 'cc': install clang")
+
+
+def find_toolchain() -> Toolchain:
+    named = os.environ.get("XCC_CLANG", "")
+    if named == BUNDLED:
+        return _bundled()
+    if named:
+        paths = _on_path(named)
+        if not paths:
+            raise UsageError(f"XCC_CLANG names '{named}', which is not a program")
+        if _version(paths[0]) < OLDEST_CLANG:
+            raise UsageError(f"XCC_CLANG names '{named}', which is not clang {OLDEST_CLANG} or later")
+        return Toolchain([paths[0]])
+    best, newest = "", OLDEST_CLANG - 1
+    for claimed, path in _installed():
+        if claimed > newest and (version := _version(path)) > newest:
+            best, newest = path, version
+    return Toolchain([best]) if best else _bundled()
+
+
+def _search_path() -> list[str]:
+    return [folder or "." for folder in os.get_exec_path()]
+
+
+def _on_path(name: str) -> list[str]:
+    paths = [name] if os.sep in name else [os.path.join(folder, name) for folder in _search_path()]
+    return [path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)]
+
+
+def _installed() -> list[tuple[int, str]]:
+    """Candidates, each with the highest version that its name allows; the likeliest come first."""
+    found = []
+    for folder in _search_path():
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            continue
+        for name in names:
+            if name.startswith("clang") and (name == "clang" or (name[5] == "-" and name[6:].isdecimal())):
+                found.append((int(name[6:] or sys.maxsize), os.path.join(folder, name)))
+    return sorted(found, key=lambda candidate: -candidate[0])
+
+
+def _is_xcc(path: str) -> bool:
+    real = os.path.realpath(path)
+    return os.path.basename(real) == "xcc" or real == os.path.realpath(sys.argv[0])
+
+
+def _bundled() -> Toolchain:
+    # Importing ziglang runs nothing: the package is only a folder around the binary.
+    try:
+        import ziglang
+    except ImportError:
+        raise UsageError(f"found neither clang {OLDEST_CLANG} or later nor the 'ziglang' package") from None
+    home = os.path.dirname(ziglang.__file__)
+    # Left alone it would target musl, and look for its own headers in the wrong place.
+    machine = os.uname().machine
+    libc = "musl" if os.path.exists(f"/lib/ld-musl-{machine}.so.1") and not _has_glibc() else "gnu"
+    flags = [f"--target={machine}-linux-{libc}", "-resource-dir", os.path.join(home, "lib")]
+    return Toolchain([os.path.join(home, "zig"), "clang", *flags], bundled=True)
+
+
+def _has_glibc() -> bool:
+    try:
+        return bool(os.confstr("CS_GNU_LIBC_VERSION"))
+    except (OSError, ValueError):
+        return False
+
+
+def _version(path: str) -> int:
+    """The major version of the clang at `path`, or 0 if it is something else."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    # One wrapper, such as ccache, may stand for several compilers, so the name counts too.
+    key = f"{os.path.basename(path)}-{status.st_dev:x}-{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"
+    entry = os.path.join(cache, "xcc", "versions", key)
+    try:
+        return int(os.readlink(entry))
+    except (OSError, ValueError):
+        version = _ask_version(path)
+    if version:
+        try:
+            os.makedirs(os.path.dirname(entry), exist_ok=True)
+            os.symlink(str(version), entry)  # a link appears whole or not at all, even under `make -j`
+        except OSError:
+            return version  # without a cache, each command asks again
+    return version
+
+
+def _ask_version(path: str) -> int:
+    if _is_xcc(path):
+        return 0
+    import re
+    import subprocess
+
+    environment = {**os.environ, PROBING: "1"}
+    try:
+        done = subprocess.run(
+            [path, "--version"], env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
+    except OSError:
+        return 0
+    found = re.search(rb"clang version (\d+)", done.stdout)
+    return int(found[1]) if found else 0

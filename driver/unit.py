@@ -1,0 +1,118 @@
+"""Takes one C file that clang has compiled, and makes a version with kernels if there is one."""
+
+import os
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+from xcc.driver import pipeline
+from xcc.driver.arguments import Arguments
+from xcc.driver.eligibility import refusal_of_build
+from xcc.driver.emit import emit
+from xcc.driver.errors import FaultError, UsageError, is_strict
+from xcc.driver.jobs import Job, list_jobs
+from xcc.driver.session import Session
+from xcc.driver.symbols import risky_symbols
+from xcc.driver.toolchain import Toolchain
+from xcc.ir.options import Options
+from xcc.ir.verdict import Outcome, Reason, Refusal, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    verdicts: tuple[Verdict, ...]
+    code: Path | None = None  # to replace the job's output; None keeps the original
+    split_dwarf: Path | None = None  # to replace its .dwo file
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    session: Session
+    toolchain: Toolchain
+    arguments: Arguments
+    job: Job
+    number: int  # among the command's C files
+
+    def improve(self, original: Path | None, *, explain: bool) -> Result:
+        """`original` is clang's object, if it made one. Only with `explain` are there always verdicts."""
+        refusal = refusal_of_build(self.job, self.arguments)
+        if self.job.source != "-" and not os.path.isfile(self.job.source):
+            return Result(())  # a pipe, which the original compile has emptied
+        if refusal and not explain:
+            return Result(())
+        text = b""
+        try:
+            text = self.session.check("preprocessing", self.job.preprocess())
+            return Result(pipeline.refuse_all(text, refusal)) if refusal else self._translate(text, original)
+        except UsageError:
+            raise
+        except Exception as error:  # whatever our fault is, the user's build must survive it
+            if is_strict():
+                detail = str(error) if isinstance(error, FaultError) else traceback.format_exc().rstrip()
+                raise FaultError(f"{self.job.source}: {detail}") from None
+            return Result(_after_fault(text, error) if explain else ())
+
+    def _translate(self, text: bytes, original: Path | None) -> Result:
+        chosen = self.arguments.fast_math
+        fast_math = "-ffast-math" in self.job.flags if chosen is None else chosen
+        options = Options(fast_math=fast_math, workers=self.arguments.workers, strict=is_strict())
+        translation = pipeline.translate(text, self._to_llvm, options)
+        if self.arguments.emit:
+            emit(self.session, Path(self.arguments.emit), self.job.source, translation, text)
+        if not translation.host:
+            return Result(translation.verdicts)
+
+        session, job = self.session, self.job
+        bitcode = session.temporary(".bc")
+        kernels = session.temporary(".c", os.fsencode(translation.kernels))
+        session.check("compiling the kernels", job.compile_kernels(kernels, bitcode))
+        # The first line marker names the unit in the symbol table and in debug information.
+        marker = text[: text.find(b"\n") + 1]
+        host = session.temporary(".i", (b"" if translation.host.startswith(marker) else marker) + translation.host)
+        split_dwarf = session.temporary(".dwo") if job.values("-split-dwarf-output") else None
+
+        def compile_host(action: str) -> Path:
+            output = session.temporary(".out")
+            flags = ["-mlink-bitcode-file", str(bitcode)]
+            flags += ["-split-dwarf-output", str(split_dwarf)] if split_dwarf else []
+            session.check("compiling the host C", job.compile_preprocessed(host, action, output, *flags))
+            return output
+
+        code = compile_host("-emit-obj")
+        if original is None:
+            original = session.temporary(".o")
+            session.check("compiling the source", job.compile_original(original))
+        risky = risky_symbols(original, code, links_libm="m" in self.arguments.values("-l"))
+        if risky:
+            why = f"kernels would need `{risky[0]}`, which the file as written links without"
+            return Result(_withdraw(translation.verdicts, Refusal(Reason.UNSUPPORTED_BUILD, why)))
+        if job.action == "-S":
+            return Result(translation.verdicts, compile_host("-S"))
+        return Result(translation.verdicts, code, split_dwarf)
+
+    def _to_llvm(self, text: bytes, flags: tuple[str, ...]) -> str:
+        """`flags` are the driver's, so clang is asked again what they make of this job."""
+        units = list_jobs(self.session, self.toolchain.command, self.arguments.plus(list(flags))).units
+        if len(units) <= self.number:
+            raise FaultError(f"clang rejects the flags {' '.join(flags)}")
+        command = units[self.number].compile_preprocessed(self.session.temporary(".i", text), "-emit-llvm", "-")
+        return self.session.check("compiling the text for analysis", command).decode("latin-1")
+
+
+def _withdraw(verdicts: tuple[Verdict, ...], refusal: Refusal) -> tuple[Verdict, ...]:
+    """The verdicts once the kernels are dropped. A serial loop keeps its own reason."""
+    return tuple(
+        verdict
+        if verdict.outcome is Outcome.SERIAL
+        else Verdict(verdict.loc, verdict.function, verdict.depth, Outcome.SERIAL, refusal)
+        for verdict in verdicts
+    )
+
+
+def _after_fault(text: bytes, error: Exception) -> tuple[Verdict, ...]:
+    lines = (str(error) if isinstance(error, FaultError) else f"{type(error).__name__}: {error}").splitlines()
+    refusal = Refusal(Reason.INTERNAL_ERROR, f"a fault in xcc, which XCC_STRICT=1 shows in full: {lines[0]}")
+    try:
+        return pipeline.refuse_all(text, refusal)
+    except Exception:  # the fault is in finding the loops, so there are none to name
+        return ()
