@@ -65,9 +65,9 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 def _summary(report: Report) -> Iterator[str]:
     yield (
-        f"{_counted(len(report.verdicts), 'loop')}: {report.count(Outcome.PARALLEL)} parallel, "
+        f"{counted(len(report.verdicts), 'loop')}: {report.count(Outcome.PARALLEL)} parallel, "
         f"{report.count(Outcome.INSIDE)} inside a parallel loop, {report.count(Outcome.SERIAL)} sequential"
-        + (f"; {_counted(len(report.skipped), 'file')} not analysed" if report.skipped else "")
+        + (f"; {counted(len(report.skipped), 'file')} not analysed" if report.skipped else "")
     )
     reasons = Counter(
         verdict.refusal.reason.value
@@ -78,5 +78,5 @@ def _summary(report: Report) -> Iterator[str]:
         yield f"{count:6} {code}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"

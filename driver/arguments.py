@@ -14,8 +14,8 @@ WORKERS_WITH_KERNELS = ("cpu",)
 
 # Options whose next argument could be mistaken for an option or an input.
 _TAKES_VALUE = frozenset(
-    ["-o", "-x", "-l", "-L", "-I", "-D", "-U", "-MF", "-MT", "-MQ", "-MJ", "-include", "-imacros", "-mllvm"]
-    + ["-Xlinker", "-Xclang", "-Xassembler", "-Xpreprocessor", "--sysroot", "-target"]
+    """-o -x -l -L -I -D -U -MF -MT -MQ -MJ -include -imacros -mllvm -Xlinker -Xclang -Xassembler -Xpreprocessor
+    --sysroot -target""".split()
 )
 _MAKES_NO_CODE = frozenset(
     ["-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "-dumpversion", "-dumpmachine"]

@@ -12,14 +12,11 @@ from pathlib import Path
 from xcc.audit.text import render_remarks
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import FaultError, UsageError, is_strict, tell
-from xcc.driver.jobs import Job, JobList, list_jobs
+from xcc.driver.jobs import DRIVER_OUTPUTS, Job, JobList, list_jobs
 from xcc.driver.linking import inputs_have_kernels, may_add_runtime, runtime_flags
 from xcc.driver.session import Session, exit_status, is_plain_file, run_session
 from xcc.driver.toolchain import Toolchain
 from xcc.driver.unit import Result, Unit
-
-# Options that clang's driver acts on itself, so that its jobs alone would not honour them.
-_DRIVER_ACTS_ON = ("-save-temps", "--save-temps", "-MJ", "-gen-cdb-fragment-path", "-time", "-fproc-stat-report")
 
 
 def build(toolchain: Toolchain, arguments: Arguments) -> int:
@@ -93,7 +90,7 @@ class _Build:
             return session.show(self.as_given)  # a pipe can be read only once
         session.begin(link.output)
         shown = listing.warns or arguments.has("-v", "--verbose")
-        shown = shown or any(word.startswith(_DRIVER_ACTS_ON) for word in arguments.words)
+        shown = shown or any(word.startswith(DRIVER_OUTPUTS) for word in arguments.words)
         for job in compiles:
             done = session.run(job.words)
             if done.returncode:

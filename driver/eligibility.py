@@ -22,6 +22,7 @@ _OBSTACLES = (
     (r"-no-implicit-float|-msoft-float", "the target's vector registers are off limits"),
     (r"-ftrapv.*", "-ftrapv must stop at the first overflow"),
     (r"-frounding-math|-ffp-exception-behavior=(strict|maytrap)", "floating point is strict"),
+    (r"-fpack-struct=.*|-fdefault-calling-conv=.*|-fsplit-stack", "the runtime expects the platform's usual ABI"),
     (r"-fmodules", "modules do not survive preprocessing"),
     (r"-no-integrated-as", "an external assembler is in use"),
 )

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from xcc.driver.session import Session
@@ -18,16 +19,20 @@ _WORD = rb' "((?:[^"\\]|\\.)*)"'
 _JOB = re.compile(rb"^(?:" + _WORD + rb")+$", re.MULTILINE | re.DOTALL)
 _DIAGNOSTIC = re.compile(rb"(?:warning|error|remark|note): ")
 
+# Options that clang's driver acts on itself, so they are left out when it is asked for jobs. It would
+# touch the first kind's files even then, and with -save-temps no one job goes from C to an object.
+_DRIVER_FILES = ("-MJ", "-gen-cdb-fragment-path", "--serialize-diagnostics", "-serialize-diagnostics")
+DRIVER_OUTPUTS = (*_DRIVER_FILES, "-save-temps", "--save-temps", "-time", "-fproc-stat-report")
+
 _ACTIONS = ("-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc")
 
 # The options below whose value is a separate word, and those whose value may look like an option.
 _TAKES_VALUE = frozenset(
-    ["-o", "-x", "-D", "-U", "-I", "-include", "-imacros", "-include-pch", "-main-file-name", "-mllvm"]
-    + ["-dependency-file", "-dependency-dot", "-MT", "-MQ", "-header-include-file", "-module-dependency-dir"]
-    + ["-serialize-diagnostic-file", "-diagnostic-log-file", "-stack-usage-file", "-split-dwarf-file"]
-    + ["-split-dwarf-output", "-opt-record-file", "-opt-record-format", "-opt-record-passes", "-dumpdir"]
-    + ["-triple", "-target-cpu", "-tune-cpu", "-target-feature", "-target-abi", "-mrelocation-model", "-pic-level"]
-    + ["-mfpmath", "-resource-dir", "-dwarf-debug-flags", "-record-command-line"]
+    """-o -x -D -U -I -include -imacros -include-pch -main-file-name -mllvm -dependency-file -dependency-dot -MT -MQ
+    -header-include-file -module-dependency-dir -serialize-diagnostic-file -diagnostic-log-file -stack-usage-file
+    -split-dwarf-file -split-dwarf-output -opt-record-file -opt-record-format -opt-record-passes -dumpdir -triple
+    -target-cpu -tune-cpu -target-feature -target-abi -mrelocation-model -pic-level -mfpmath -resource-dir
+    -dwarf-debug-flags -record-command-line""".split()
 )
 
 # The original compile has already written these files and reports.
@@ -131,6 +136,10 @@ class Job:
         source = ["-main-file-name", text.name, "-x", "cpp-output", str(text)]
         return [*self._without(_MACROS), *_QUIET, *undefined, *flags, action, "-o", str(output), *source]
 
+    def for_analysis(self) -> "Job":
+        """The same job, with debug information that gives places as diagnostics do."""
+        return Job(tuple(word for word in self.words if not word.startswith(("-fdebug-prefix-map=", "-gno-column"))))
+
     def compile_kernels(self, text: Path, output: Path) -> list[str]:
         """Compiles kernels to bitcode with xcc's flags, for this job's target."""
         flags = self.flags
@@ -156,8 +165,11 @@ class JobList:
 
 def list_jobs(session: Session, command: Sequence[str], arguments: Sequence[str]) -> JobList:
     """The files that pass between jobs are named within the session's scratch directory."""
-    # With -save-temps a compile is several jobs, none of which goes from C to an object.
-    plain = [word for word in arguments if not word.startswith(("-save-temps", "--save-temps"))]
+    plain = [
+        word
+        for before, word in pairwise(["", *arguments])
+        if before not in _DRIVER_FILES and not word.startswith(DRIVER_OUTPUTS)
+    ]
     done = session.run([*command, "-###", *plain], env={**os.environ, "TMPDIR": str(session.scratch)})
     jobs = tuple(
         Job(tuple(os.fsdecode(_unescape(word)) for word in re.findall(_WORD, line[0], re.DOTALL)))

@@ -11,7 +11,7 @@ import sys
 
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import FaultError, UsageError, tell
-from xcc.driver.linking import inputs_have_kernels, may_add_runtime, runtime_flags
+from xcc.driver.linking import inputs_have_kernels, may_add_runtime, runtime_flags, runtime_libs
 from xcc.driver.toolchain import PROBING, find_toolchain
 
 
@@ -33,11 +33,23 @@ def main() -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if argv and argv[0] in ("audit", "devices", "--libs"):
-        from xcc.driver.commands import run_command
+    match argv:
+        case ["audit", *rest]:
+            from xcc.driver.audit_command import run_audit
 
-        return run_command(argv[0], argv[1:])
-    arguments = Arguments(argv)
+            return run_audit(rest)
+        case ["devices", *rest]:
+            from xcc.driver.devices import list_devices
+
+            return list_devices(rest)
+        case ["--libs", *rest]:
+            print(*runtime_libs(find_toolchain(), Arguments(rest)))
+            return 0
+        case _:
+            return _cc(Arguments(argv))
+
+
+def _cc(arguments: Arguments) -> int:
     toolchain = find_toolchain()
     if arguments.may_analyse and not toolchain.lacks(arguments.words):
         from xcc.driver.build import build

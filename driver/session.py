@@ -130,7 +130,7 @@ def run_session(work: Callable[[Session], int]) -> int:
     def run() -> None:
         try:
             result.set_result(work(session))
-        except BaseException as error:  # raised again on the main thread
+        except BaseException as error:  # noqa: BLE001 - raised again on the main thread
             result.set_exception(error)
 
     for number in _SIGNALS:

@@ -1,14 +1,16 @@
-"""Takes one C file that clang has compiled, and makes a version with kernels if there is one."""
+"""Takes one C file that clang has compiled, and makes a version with kernels if there is one.
+
+The pipeline is slow to import, so that waits until a file needs it. An installation whose
+analysis cannot even be imported then still builds.
+"""
 
 import os
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
-from xcc.driver import pipeline
 from xcc.driver.arguments import Arguments
 from xcc.driver.eligibility import refusal_of_build
-from xcc.driver.emit import emit
 from xcc.driver.errors import FaultError, UsageError, is_strict
 from xcc.driver.jobs import Job, list_jobs
 from xcc.driver.session import Session
@@ -42,17 +44,22 @@ class Unit:
             return Result(())
         text = b""
         try:
+            from xcc.driver import pipeline
+
             text = self.session.check("preprocessing", self.job.preprocess())
             return Result(pipeline.refuse_all(text, refusal)) if refusal else self._translate(text, original)
         except UsageError:
             raise
-        except Exception as error:  # whatever our fault is, the user's build must survive it
+        except Exception as error:  # noqa: BLE001 - whatever our fault is, the user's build must survive it
             if is_strict():
                 detail = str(error) if isinstance(error, FaultError) else traceback.format_exc().rstrip()
                 raise FaultError(f"{self.job.source}: {detail}") from None
             return Result(_after_fault(text, error) if explain else ())
 
     def _translate(self, text: bytes, original: Path | None) -> Result:
+        from xcc.driver import pipeline
+        from xcc.driver.emit import emit
+
         chosen = self.arguments.fast_math
         fast_math = "-ffast-math" in self.job.flags if chosen is None else chosen
         options = Options(fast_math=fast_math, workers=self.arguments.workers, strict=is_strict())
@@ -92,10 +99,11 @@ class Unit:
 
     def _to_llvm(self, text: bytes, flags: tuple[str, ...]) -> str:
         """`flags` are the driver's, so clang is asked again what they make of this job."""
-        units = list_jobs(self.session, self.toolchain.command, self.arguments.plus(list(flags))).units
+        units = list_jobs(self.session, self.toolchain.command, self.arguments.plus(["-w", *flags])).units
         if len(units) <= self.number:
             raise FaultError(f"clang rejects the flags {' '.join(flags)}")
-        command = units[self.number].compile_preprocessed(self.session.temporary(".i", text), "-emit-llvm", "-")
+        job = units[self.number].for_analysis()
+        command = job.compile_preprocessed(self.session.temporary(".i", text), "-emit-llvm", "-")
         return self.session.check("compiling the text for analysis", command).decode("latin-1")
 
 
@@ -110,9 +118,12 @@ def _withdraw(verdicts: tuple[Verdict, ...], refusal: Refusal) -> tuple[Verdict,
 
 
 def _after_fault(text: bytes, error: Exception) -> tuple[Verdict, ...]:
-    lines = (str(error) if isinstance(error, FaultError) else f"{type(error).__name__}: {error}").splitlines()
-    refusal = Refusal(Reason.INTERNAL_ERROR, f"a fault in xcc, which XCC_STRICT=1 shows in full: {lines[0]}")
+    message = str(error) if isinstance(error, FaultError) else f"{type(error).__name__}: {error}"
+    summary = " ".join(message.splitlines()[:2])
+    refusal = Refusal(Reason.INTERNAL_ERROR, f"a fault in xcc, which XCC_STRICT=1 shows in full: {summary}")
     try:
+        from xcc.driver import pipeline
+
         return pipeline.refuse_all(text, refusal)
-    except Exception:  # the fault is in finding the loops, so there are none to name
+    except Exception:  # noqa: BLE001 - the fault is in finding the loops, so there are none to name
         return ()

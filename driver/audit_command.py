@@ -1,6 +1,5 @@
-"""xcc's own commands: `audit`, `devices` and `--libs`."""
+"""`xcc audit`: judges each file as a build would, and writes nothing but the report."""
 
-import math
 import os
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from xcc.driver import pipeline
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import UsageError, tell
 from xcc.driver.jobs import list_jobs
-from xcc.driver.linking import runtime_libs
 from xcc.driver.session import Session, is_plain_file, run_session
 from xcc.driver.toolchain import Toolchain, find_toolchain
 from xcc.driver.unit import Unit
@@ -22,49 +20,7 @@ _RENDERERS = {"text": render_text, "json": render_json}
 _AUDIT_USAGE = "usage: xcc audit FILE.c... [cc flags] [--format text|json] [--output FILE]"
 
 
-def run_command(name: str, argv: list[str]) -> int:
-    if name == "audit":
-        return _audit(argv)
-    if name == "--libs":
-        print(*runtime_libs(find_toolchain(), Arguments(argv)))
-    elif argv:
-        raise UsageError(f"'xcc devices' takes no arguments, but was given '{argv[0]}'")
-    else:
-        print(f"cpu  {_cpu_threads()} threads, {_cpu_kernels()} kernels")
-    return 0
-
-
-def _cpu_threads() -> int:
-    """The runtime's default: the affinity mask, cut down to the cgroup's quota."""
-    threads = len(os.sched_getaffinity(0))
-    root = Path("/sys/fs/cgroup")
-    groups = [line[3:] for line in _read(Path("/proc/self/cgroup")).splitlines() if line.startswith("0::")]
-    folders = [root / part.relative_to("/") for group in map(Path, groups) for part in (group, *group.parents)]
-    limits = [_read(folder / "cpu.max").split() for folder in folders]
-    limits.append([_read(root / "cpu" / name).strip() for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")])
-    for limit in limits:
-        if limit and all(number.isdecimal() for number in limit):
-            threads = min(threads, math.ceil(int(limit[0]) / int(limit[1])))
-    return threads
-
-
-def _cpu_kernels() -> str:
-    if os.uname().machine != "x86_64":
-        return "baseline"
-    features = set(_read(Path("/proc/cpuinfo")).split())
-    if not {"avx2", "fma", "bmi1", "bmi2"} <= features:
-        return "SSE2"
-    return "AVX-512" if {"avx512f", "avx512vl", "avx512bw", "avx512dq"} <= features else "AVX2"
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:
-        return ""
-
-
-def _audit(argv: list[str]) -> int:
+def run_audit(argv: list[str]) -> int:
     if "--help" in argv or "-h" in argv:
         print(_AUDIT_USAGE)
         return 0
