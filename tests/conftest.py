@@ -1,0 +1,40 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from xcc.driver.toolchain import find_toolchain
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    """The runtime is built afresh for each test run, and the user's own cache is left alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(params=["installed", "bundled"])
+def each_clang(request, monkeypatch):
+    """Runs a test once with the clang that xcc would choose, and once with the bundled one."""
+    if request.param == "bundled":
+        monkeypatch.setenv("XCC_CLANG", "bundled")
+    elif find_toolchain().bundled:
+        pytest.skip("no clang is installed")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """Makes the working directory a small project whose scale.c has a parallel loop on line 3.
+
+    Afterwards, no temporary file may be left.
+    """
+    folder, temporary = tmp_path / "project", tmp_path / "tmp"
+    shutil.copytree(Path(__file__).with_name("project"), folder)
+    temporary.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    yield folder
+    assert list(temporary.iterdir()) == []

@@ -1,0 +1,1 @@
+void scale(float *out, const float *in, int n);

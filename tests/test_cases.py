@@ -1,0 +1,67 @@
+"""Every program of cases/ must behave as clang's build does, and its marked loops must run as marked.
+
+The marks are model-labelled. `expect: parallel` is a loop that can run in parallel with the same
+result, `expect: serial` one whose result would change, and `expect: any` one where only the
+output counts.
+"""
+
+import re
+
+import pytest
+
+from tests.support import BUNDLED, CASES, FORCED, LIBS, SHUFFLED, reference, reference_command, run, succeeds, xcc
+
+# Cases whose `expect: parallel` loops xcc cannot prove yet. Their results are still checked.
+KNOWN_MISSES = frozenset()
+
+SAMPLE = ["hazard_overlap_forward", "idiom_integer_sum", "idiom_rowwise_float_sums", "syntax_strict_c89"]
+
+
+def marked(case, mark):
+    return {
+        (file.name, number)
+        for file in (case, case.with_suffix(".h"))
+        if file.exists()
+        for number, line in enumerate(file.read_bytes().split(b"\n"), 1)
+        if f"/* expect: {mark} */".encode() in line
+    }
+
+
+def check(name, folder, flags, env=None):
+    case = CASES / f"{name}.c"
+    own = re.search(rb"/\* flags: (.*?) \*/", case.read_bytes())
+    flags = [*flags, *(own[1].decode().split() if own else [])]
+    plain = reference(*flags, case, "-o", folder / "plain", *LIBS, env=env)
+    if plain.returncode and "-fopenmp" in flags:
+        pytest.skip("this compiler's OpenMP library is not installed")
+    succeeds(plain)
+    assert succeeds(xcc(*flags, case, "-o", folder / "program", *LIBS, env=env)).stderr == plain.stderr
+
+    wanted = run(folder / "plain").result
+    assert run(folder / "program").result == wanted
+    assert run(folder / "program", env=FORCED).result == wanted
+    shuffled = run(folder / "program", env=SHUFFLED)
+    assert shuffled.result == wanted
+    assert not marked(case, "serial") & shuffled.parallel
+
+    missed = marked(case, "parallel") - shuffled.parallel
+    if name in KNOWN_MISSES:
+        assert missed, "this case is no longer missed: take it out of KNOWN_MISSES"
+    elif reference_command(flags, env) == reference_command((), env):  # else the system's cc built it
+        assert not missed
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.c")))
+def test_case(name, tmp_path):
+    check(name, tmp_path, ["-O2"])
+
+
+@pytest.mark.parametrize("name", SAMPLE)
+def test_case_with_the_bundled_clang(name, tmp_path):
+    check(name, tmp_path, ["-O2"], BUNDLED)
+
+
+@pytest.mark.parametrize("flags", ["-O3 -march=native", "-Os -g", "-O0 -fxcc"])
+@pytest.mark.parametrize("name", SAMPLE)
+def test_case_with_other_flags(name, flags, tmp_path):
+    check(name, tmp_path, flags.split())
