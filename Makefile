@@ -1,0 +1,56 @@
+# Every target sets up what it needs in .venv, from requirements.lock.
+
+PYTHON ?= python3
+CLANG ?= clang-22
+CLANG_FORMAT ?= clang-format-22
+CLANG_TIDY ?= clang-tidy-22
+
+BIN := .venv/bin
+READY := .venv/.ready
+PACKAGES := audit cfe codegen driver ir polyhedral runtime
+
+# The checkers follow folders, not the installed mapping, so they get a folder named xcc.
+TREE := build/lint
+
+.PHONY: demo test lint lint-python lint-c bench fuzz lock clean
+
+demo: $(READY)
+	@$(BIN)/python benchmarks/demo.py
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto $(ARGS)
+
+lint: lint-python lint-c
+
+lint-python: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf $(TREE) && mkdir -p $(TREE)/xcc && ln -s $(PACKAGES:%=../../../%) $(TREE)/xcc
+	MYPYPATH=$(TREE) $(BIN)/mypy --strict $(PACKAGES:%=-p xcc.%) $(patsubst benchmarks/%.py,-m benchmarks.%,$(wildcard benchmarks/*.py))
+	PYTHONPATH=$(TREE) $(BIN)/lint-imports
+
+lint-c:
+	$(CLANG_FORMAT) --dry-run -Werror runtime/*.c runtime/*.h
+	$(CLANG) -std=c11 -O2 -Wall -Wextra -Werror -c runtime/unity.c -o /dev/null
+	$(CLANG_TIDY) --quiet --warnings-as-errors='*' $(filter-out runtime/unity.c,$(wildcard runtime/*.c)) -- -std=c11
+
+bench: $(READY)
+	$(BIN)/python benchmarks/workloads.py $(ARGS)
+
+fuzz: $(READY)
+	$(BIN)/python -m tests.fuzz --count 10000 $(ARGS)
+
+# Needs uv.
+lock:
+	uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 --generate-hashes \
+		--no-emit-index-url --custom-compile-command "make lock" -o requirements.lock
+
+clean:
+	rm -rf .venv build dist *.egg-info .*_cache
+
+$(READY): requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "xcc needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --require-hashes -r requirements.lock
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	@touch $@
