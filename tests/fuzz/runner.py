@@ -1,0 +1,144 @@
+"""Builds a batch of programs with the compiler under test and with the reference, and compares the runs."""
+
+from __future__ import annotations
+
+import json
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests import support
+
+from . import emit
+from .model import Program
+
+SOURCE = "kernels.c"
+SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The compiler under test. `env` is for its builds and for their runs."""
+
+    command: Sequence[str] = tuple(support.XCC)
+    env: Mapping[str, str] = field(default_factory=dict)
+    flags: Sequence[str] = ()  # after the batch's own, and for the harness too
+    seconds: int = 20  # after which a program counts as hung
+
+
+def sanitized_clang(sanitize: Sequence[str] = SANITIZE) -> Subject:
+    """Differs from the optimised reference only if the generator is wrong."""
+    flags = ("-O0", *sanitize)
+    # An error exit leaks what the kernel had allocated.
+    return Subject(support.reference_command(flags), {"ASAN_OPTIONS": "detect_leaks=0"}, flags)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`fault` is empty, "difference", "crash", "hang", "build", or "invalid" if the reference fails."""
+
+    fault: str = ""
+    detail: str = ""
+    parallel: bool = False
+
+
+def _execute(
+    command: Sequence[str | Path], folder: Path, env: Mapping[str, str], stdin: str = ""
+) -> tuple[int, str, str]:
+    try:
+        done = support.call(command, env=env, cwd=folder, stdin=stdin.encode())
+    except subprocess.TimeoutExpired:
+        return -signal.SIGALRM, "", f"no end after {support.TIMEOUT} seconds"
+    return done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")[-3000:]
+
+
+def _parallel_lines(report: Path) -> set[int]:
+    """Of the loops that had several tiles in one run."""
+    loops = json.loads(report.read_bytes())["loops"] if report.exists() else []
+    return {
+        loop["line"]
+        for loop in loops
+        if Path(loop["file"]).name == SOURCE and 0 < loop["parallel_runs"] < sum(loop["tiles"].values())
+    }
+
+
+def _difference(expected: str, actual: str) -> Outcome:
+    for call, (wanted, got) in enumerate(zip(expected.split()[1:], actual.split()[1:], strict=False)):
+        if wanted != got:
+            return Outcome("difference", f"call {call} gave {got}, not {wanted} (hash/exit/errno)")
+    return Outcome("difference", f"printed {actual!r}, not {expected!r}")
+
+
+class Runner:
+    """Keeps the compiled harness in `folder`. Copies of it may work in other processes."""
+
+    def __init__(self, subject: Subject, folder: Path) -> None:
+        self.subject, self.folder = subject, folder
+        for name, flags in (("reference", ()), ("subject", subject.flags)):
+            output = folder / f"{name}-harness.o"
+            support.succeeds(support.reference("-O2", *flags, "-c", emit.HARNESS, "-o", output, env=subject.env))
+
+    def check(self, programs: Sequence[Program], flags: Sequence[str], repeats: int = 1) -> list[Outcome]:
+        """An outcome for each program. Tiles are shuffled anew in each of the `repeats`."""
+        unit = emit.unit(programs)
+        with tempfile.TemporaryDirectory(dir=self.folder) as name:
+            work = Path(name)
+            (work / SOURCE).write_text(unit.source)
+            problem = self._build(work, flags)
+            if problem is None:
+                return self._compare(work, unit, repeats)
+        if len(programs) == 1:
+            return [problem]
+        half = len(programs) // 2
+        outcomes = self.check(programs[:half], flags, repeats) + self.check(programs[half:], flags, repeats)
+        if not any(outcome.fault == problem.fault for outcome in outcomes):
+            seeds = [program.seed for program in programs]
+            outcomes[0] = Outcome(problem.fault, f"only in one file with the seeds {seeds}:\n{problem.detail}")
+        return outcomes
+
+    def _build(self, work: Path, flags: Sequence[str]) -> Outcome | None:
+        subject = self.subject
+        for name, fault, compiler in (
+            ("reference", "invalid", [*support.reference_command(flags, subject.env), *flags]),
+            ("subject", "build", [*subject.command, *flags, *subject.flags]),
+        ):
+            command = [*compiler, "-w", SOURCE, self.folder / f"{name}-harness.o", "-o", name, *support.LIBS]
+            status, _, errors = _execute(command, work, subject.env)
+            if status:
+                return Outcome(fault, f"the {name} compiler gave status {status}:\n{errors}")
+        return None
+
+    def _run(self, program: Path, scripts: Sequence[str], env: Mapping[str, str]) -> list[str | Outcome]:
+        """Each script's line. One that ends the process is taken out and the rest rerun, for a whole report."""
+        results: dict[int, str | Outcome] = {}
+        pending = list(range(len(scripts)))
+        while pending:
+            text = "".join(scripts[number] for number in pending)
+            status, output, errors = _execute([program, str(self.subject.seconds)], program.parent, env, text)
+            lines = output.split("\n")[:-1]
+            if status == 0 and len(lines) == len(pending):
+                results.update(zip(pending, lines, strict=True))
+                break
+            culprit = pending.pop(min(len(lines), len(pending) - 1))
+            results[culprit] = Outcome("hang" if status == -signal.SIGALRM else "crash", f"status {status}\n{errors}")
+        return [results[number] for number in range(len(scripts))]
+
+    def _compare(self, work: Path, unit: emit.Unit, repeats: int) -> list[Outcome]:
+        report = work / "report.json"
+        env = {**support.SHUFFLED, "XCC_REPORT": str(report), "XCC_SETTINGS_DIR": str(work), **self.subject.env}
+        expected = self._run(work / "reference", unit.scripts, {})
+        runs = [self._run(work / "subject", unit.scripts, env) for _ in range(repeats)]
+        parallel = _parallel_lines(report)
+        outcomes = []
+        for lines, wanted, *results in zip(unit.lines, expected, *runs, strict=True):
+            got = next((result for result in results if result != wanted), wanted)
+            if isinstance(wanted, Outcome):
+                outcomes.append(Outcome("invalid", f"the reference's run ended with {wanted.detail}"))
+            elif got == wanted:
+                outcomes.append(Outcome(parallel=not parallel.isdisjoint(lines)))
+            else:
+                outcomes.append(got if isinstance(got, Outcome) else _difference(wanted, got))
+        return outcomes
