@@ -1,0 +1,89 @@
+/* Two threads may both make a state or a size class. One is published, and the other is left unused. */
+#include "loop.h"
+
+static struct loop_state *_Atomic latest_loop;
+
+/* The best usable kernel of the lowest form above `above`, or null. */
+static const struct xcc_kernel *next_form(const struct xcc_loop_info *info, const struct worker_ops *worker, bool apart,
+                                          int64_t above)
+{
+    const struct xcc_kernel *best = NULL;
+    for (int64_t i = 0; i < info->kernel_count; i++) {
+        const struct xcc_kernel *kernel = &info->kernels[i];
+        if (kernel->form <= above || (kernel->needs_apart && !apart) || worker->rank(kernel) < 0)
+            continue;
+        int better = best ? worker->rank(kernel) - worker->rank(best) : 1;
+        if (!best || kernel->form < best->form ||
+            (kernel->form == best->form && (better > 0 || (better == 0 && kernel->needs_apart))))
+            best = kernel;
+    }
+    return best;
+}
+
+/* If there are too many forms, the highest takes the last place. */
+static void list_forms(struct forms *forms, const struct xcc_loop_info *info, const struct worker_ops *worker,
+                       bool apart)
+{
+    for (const struct xcc_kernel *kernel = next_form(info, worker, apart, -1); kernel;
+         kernel = next_form(info, worker, apart, kernel->form)) {
+        forms->menu.forms += forms->menu.forms < MAX_FORMS;
+        forms->kernels[forms->menu.forms - 1] = kernel;
+        forms->menu.granules[forms->menu.forms - 1] = max64(kernel->granule, 1);
+    }
+}
+
+__attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *loop, const struct worker_ops *worker,
+                                                              bool forced)
+{
+    struct loop_state *state = memory_forever(sizeof *state + (size_t)loop->info->kernel_count * sizeof(int64_t));
+    if (!state)
+        return NULL;
+    state->loop = loop;
+    STORE_RELAXED(state->heavy_gate, INT64_MAX);
+    for (int apart = 0; apart < 2; apart++) {
+        state->forms[apart].menu = (struct menu){.threads = worker->width, .forced = forced};
+        list_forms(&state->forms[apart], loop->info, worker, apart);
+    }
+
+    void *published = NULL;
+    if (!__atomic_compare_exchange_n(&loop->state, &published, state, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        return published;
+    state->earlier = atomic_load(&latest_loop);
+    while (!atomic_compare_exchange_weak(&latest_loop, &state->earlier, state)) {
+    }
+    return state;
+}
+
+struct loop_state *loop_state_of(struct xcc_loop *loop, const struct worker_ops *worker, bool forced)
+{
+    struct loop_state *state = __atomic_load_n(&loop->state, __ATOMIC_ACQUIRE);
+    return state ? state : new_state(loop, worker, forced);
+}
+
+struct size_class *loop_size_class(struct loop_state *state, bool apart, int64_t work)
+{
+    struct size_class *_Atomic *place = &state->classes[apart][size_class_of(work)];
+    struct size_class *published = atomic_load_explicit(place, memory_order_acquire);
+    if (published)
+        return published;
+    struct size_class *class = memory_forever(sizeof *class);
+    return atomic_compare_exchange_strong(place, &published, class) ? class : published;
+}
+
+struct loop_state *loop_latest(void)
+{
+    return atomic_load(&latest_loop);
+}
+
+void loop_bypass(struct loop_state *state, int64_t gate)
+{
+    xcc_i64 *least = &state->loop->least_gate;
+    if (gate < LOAD_RELAXED(state->heavy_gate) && gate >= __atomic_load_n(least, __ATOMIC_RELAXED))
+        __atomic_store_n(least, gate + 1, __ATOMIC_RELAXED);
+}
+
+void loop_note_heavy(struct loop_state *state, int64_t gate)
+{
+    if (gate < LOAD_RELAXED(state->heavy_gate))
+        STORE_RELAXED(state->heavy_gate, gate);
+}

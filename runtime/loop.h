@@ -1,0 +1,42 @@
+/* What the runtime keeps about each loop that has been launched. */
+#ifndef XCC_LOOP_H
+#define XCC_LOOP_H
+
+#include "policy.h"
+#include "worker.h"
+
+/* The best kernel of each usable form. */
+struct forms {
+    struct menu menu;
+    const struct xcc_kernel *kernels[MAX_FORMS];
+};
+
+/* For the report, and kept only if one is wanted. */
+enum counter { PARALLEL_RUNS, THREADED_RUNS, VERIFIED_RUNS, DECLINED_RUNS, GUARD_FAILURES, NANOSECONDS, COUNTERS };
+
+struct loop_state {
+    struct backoff backoff;
+    _Atomic int32_t clocked;    /* launches for which to read the clock ahead of the guard */
+    _Atomic int64_t heavy_gate; /* the least gate of a heavy run, which least_gate never passes */
+    _Atomic uint64_t shuffles;
+    struct forms forms[2];                               /* by shape.apart */
+    struct size_class *_Atomic classes[2][SIZE_CLASSES]; /* likewise */
+
+    struct xcc_loop *loop;
+    struct loop_state *earlier; /* the loop that was first launched before this one */
+    _Atomic int64_t counters[COUNTERS];
+    _Atomic int64_t tile_counts[]; /* by kernel */
+};
+
+/* These two create what they return at first use; null if there is no memory. */
+INTERNAL struct loop_state *loop_state_of(struct xcc_loop *loop, const struct worker_ops *worker, bool forced);
+INTERNAL struct size_class *loop_size_class(struct loop_state *state, bool apart, int64_t work);
+
+/* The start of the list of all loops. */
+INTERNAL struct loop_state *loop_latest(void);
+
+/* Tells the host not to ask again at this gate or a smaller one, unless a heavy run had such a gate. */
+INTERNAL void loop_bypass(struct loop_state *state, int64_t gate);
+INTERNAL void loop_note_heavy(struct loop_state *state, int64_t gate);
+
+#endif

@@ -1,0 +1,336 @@
+/* Each size class has a best arrangement, which runs untimed for long stretches. Then it is
+ * timed again, and so is each rival that is due. A rival that is faster takes over. One that
+ * is slower waits in proportion to the time that it wasted, and twice as long after each loss.
+ *
+ * A measurement is the median of a few runs in a row: a single run may be cold or interrupted,
+ * and alternating runs would evict each other's data and let the threads fall asleep. */
+#include "policy.h"
+
+/* Work under which the first runs are as written. */
+enum { SMALL_WORK = 1 << 12 };
+
+/* A rival's wait is this many times its waste: the first after a measurement, the second after a guess. */
+enum { PATIENCE = 128, FIRST_PATIENCE = 64, MAX_DOUBLINGS = 12 };
+
+#define TINY_TIME 100                 /* no kernel can repay a launch */
+#define BYPASS_TIME (4 * MICROSECOND) /* above this, asking costs about 1% or less */
+#define HEAVY_TIME (50 * MICROSECOND)
+#define LONG_TIME MILLISECOND                 /* caches and sleeping threads no longer matter */
+#define VERY_LONG_TIME (50 * MILLISECOND)     /* nor do interruptions */
+#define LEAST_SHARED_TIME 1500                /* on one thread */
+#define THREAD_START_TIME (300 * MICROSECOND) /* to start, wake and finally join the helpers */
+#define FREE_WASTE (200 * MICROSECOND)        /* a first try that should waste less need not wait */
+#define LEAST_WAIT (2 * MILLISECOND)
+#define CHECKUP_PERIOD (20 * MILLISECOND)
+
+static bool try_lock(struct size_class *class)
+{
+    return !atomic_exchange_explicit(&class->locked, true, memory_order_acquire);
+}
+
+static void unlock(struct size_class *class)
+{
+    atomic_store_explicit(&class->locked, false, memory_order_release);
+}
+
+static int64_t best_time(const struct size_class *class)
+{
+    return class->standings[class->best].time;
+}
+
+/* The time of a run, as if its work were in the middle of its class. */
+static int64_t class_time(const struct sample *sample)
+{
+    int64_t work = max64(sample->work, 1);
+    int shift = size_class_of(work) - 6;
+    int64_t leading_bits = shift >= 0 ? work >> shift : work << -shift; /* from 64 to 127 */
+    return max64(scaled(sample->time, 96, leading_bits), 1);
+}
+
+/* Adds what a timing misses: the call into the runtime, and for threads the cache misses
+ * of whoever reads the results next. */
+static int64_t handicapped(int arrangement, int64_t time)
+{
+    if (arrangement == AS_WRITTEN)
+        return time;
+    return capped_sum(time, is_shared(arrangement) ? time / 16 + 300 : 20);
+}
+
+/* By more than 1 / `margin`. */
+static bool beats_best(const struct size_class *class, int rival, int margin)
+{
+    int64_t time = handicapped(rival, class->standings[rival].time);
+    return capped_sum(time, time / margin) < handicapped(class->best, best_time(class));
+}
+
+static int64_t serial_time(const struct size_class *class, const struct menu *menu)
+{
+    return is_shared(class->best) ? capped_product(best_time(class), menu->threads()) : best_time(class);
+}
+
+static bool is_rival(const struct size_class *class, const struct menu *menu, int arrangement)
+{
+    if (arrangement == class->best)
+        return false;
+    if (menu->forced)
+        return is_shared(arrangement);
+    return !is_shared(arrangement) || (serial_time(class, menu) >= LEAST_SHARED_TIME && menu->threads() > 1);
+}
+
+/* How many runs show that a rival is far behind. */
+static int runs_to_give_up(int64_t time)
+{
+    if (time >= LONG_TIME)
+        return 1;
+    return time >= HEAVY_TIME ? 2 : 3;
+}
+
+/* What a rival that has never run might take. */
+static int64_t guess_time(const struct size_class *class, const struct menu *menu, int rival)
+{
+    int64_t time = is_shared(rival) ? best_time(class) : serial_time(class, menu);
+    if (class->best == AS_WRITTEN)
+        return best_time(class);
+    if (rival == AS_WRITTEN && class->inspector_is_costly)
+        return best_time(class);
+    int form = rival == AS_WRITTEN ? 0 : form_of(rival);
+    if (rival == AS_WRITTEN || form < form_of(class->best))
+        time = capped_sum(time, time / 2);
+    int64_t shared = class->standings[arrangement_of(form, true)].time;
+    return shared && !is_shared(rival) ? max64(time, capped_product(shared, menu->threads())) : time;
+}
+
+static int64_t due_launch(const struct size_class *class, const struct menu *menu, int rival)
+{
+    const struct standing *standing = &class->standings[rival];
+    int64_t best = best_time(class);
+    if (standing->time)
+        return beats_best(class, rival, 8) ? 0 : standing->due; /* the best may have gone stale */
+
+    int64_t waste = capped_product(guess_time(class, menu, rival) - best, runs_to_give_up(best));
+    int64_t due = waste <= FREE_WASTE ? 0 : scaled(waste, FIRST_PATIENCE, best);
+    return is_shared(rival) && !is_shared(class->best) ? max64(due, THREAD_START_TIME / best) : due;
+}
+
+/* The loop as written is given up on only after every rival has lost more than once. */
+static bool may_bypass(const struct size_class *class, const struct menu *menu, int64_t work)
+{
+    if (class->best != AS_WRITTEN || best_time(class) >= (work < SMALL_WORK ? HEAVY_TIME : BYPASS_TIME))
+        return false;
+    for (int rival = 1; rival <= 2 * menu->forms && best_time(class) >= TINY_TIME; rival++) {
+        if (is_rival(class, menu, rival) && class->standings[rival].losses < (is_shared(rival) ? 4 : 2))
+            return false;
+    }
+    return true;
+}
+
+static void start_measuring(struct size_class *class, int arrangement)
+{
+    class->measuring = arrangement;
+    class->sample_count = 0;
+    class->warm = false;
+    class->warming = class->waste = 0;
+}
+
+/* After a measurement: measures the most promising rival that is due, or else rests. */
+static void plan_next(struct size_class *class, const struct menu *menu, int64_t work)
+{
+    struct choice settled = {.arrangement = (unsigned char)class->best,
+                             .bypass = may_bypass(class, menu, work),
+                             .heavy = best_time(class) >= HEAVY_TIME};
+    STORE_RELAXED(class->settled, settled);
+    STORE_RELAXED(class->serial_time, serial_time(class, menu));
+
+    /* The first measurements may all have been cold, so the first checkups come sooner. */
+    int64_t rest = min64(CHECKUP_PERIOD / best_time(class), INT64_C(16) << min64(class->checkups, 20));
+    for (int rival = 2 * menu->forms; rival >= 0 && !settled.bypass; rival--) {
+        if (!is_rival(class, menu, rival))
+            continue;
+        int64_t wait = due_launch(class, menu, rival) - class->launches;
+        if (wait <= 0) {
+            start_measuring(class, rival);
+            return;
+        }
+        rest = min64(rest, wait);
+    }
+    start_measuring(class, class->best);
+    class->checkups++;
+    class->launches += rest;
+    STORE_RELAXED(class->countdown, (int32_t)rest);
+}
+
+static void make_wait(struct size_class *class, int loser, int64_t waste)
+{
+    struct standing *standing = &class->standings[loser];
+    int64_t wait = max64(capped_product(waste, PATIENCE), LEAST_WAIT);
+    int64_t launches = max64(wait / best_time(class), 16);
+    launches = capped_product(launches, INT64_C(1) << min64(standing->losses++, MAX_DOUBLINGS));
+    standing->due = capped_sum(class->launches, launches);
+}
+
+static void conclude_duel(struct size_class *class, int rival)
+{
+    if (!beats_best(class, rival, 32)) {
+        make_wait(class, rival, class->waste);
+        return;
+    }
+    int former = class->best;
+    class->best = rival;
+    class->standings[former].losses = class->standings[rival].losses = 0;
+    int64_t behind = max64(class->standings[former].time - best_time(class), 0);
+    make_wait(class, former, capped_product(behind, runs_to_give_up(best_time(class))));
+}
+
+/* Short shared runs count once a helper has woken and filled its cache, or has had time to. */
+static bool is_warming_up(struct size_class *class, const struct sample *sample, int64_t time)
+{
+    if (!is_shared(class->measuring) || class->warm || time >= LONG_TIME)
+        return false;
+    class->warming += time;
+    class->warm = sample->helped || class->warming >= LONG_TIME;
+    return true;
+}
+
+static void add_sample(struct size_class *class, int64_t time)
+{
+    int place = class->sample_count++;
+    for (; place > 0 && class->samples[place - 1] > time; place--)
+        class->samples[place] = class->samples[place - 1];
+    class->samples[place] = time;
+}
+
+/* Noise only ever adds time, so the least sample says what kind of loop this is. */
+static bool has_enough_samples(const struct size_class *class)
+{
+    int64_t least = class->samples[0];
+    int64_t best = best_time(class);
+    if (class->measuring != class->best && least - best > best / 2 && class->sample_count >= runs_to_give_up(best))
+        return true;
+    if (least >= LONG_TIME)
+        return class->sample_count >= (least >= VERY_LONG_TIME ? 1 : 2);
+    return class->sample_count >= (least >= HEAVY_TIME ? 3 : MAX_SAMPLES);
+}
+
+static void take_sample(struct size_class *class, const struct menu *menu, const struct sample *sample)
+{
+    int64_t time = class_time(sample);
+    int measured = class->measuring;
+    if (measured != AS_WRITTEN)
+        class->inspector_is_costly = sample->inspector > sample->time / 4;
+
+    /* One interruption must not banish a rival, so no run counts for more than the fastest twice. */
+    int64_t charged = class->sample_count ? min64(time, capped_product(class->samples[0], 2)) : time;
+    if (is_warming_up(class, sample, time)) {
+        class->waste += clamp64(time - best_time(class), 0, best_time(class));
+        return;
+    }
+    if (class->sample_count > 0)
+        class->waste += max64(charged - best_time(class), 0);
+    add_sample(class, time);
+    if (!has_enough_samples(class))
+        return;
+
+    class->waste += max64(class->samples[0] - best_time(class), 0);
+    class->standings[measured].time = class->samples[(class->sample_count - 1) / 2];
+    if (measured != class->best)
+        conclude_duel(class, measured);
+    plan_next(class, menu, sample->work);
+}
+
+static struct choice choose_slowly(struct size_class *class, const struct menu *menu, int64_t work)
+{
+    struct choice first = {.arrangement = (unsigned char)arrangement_of(menu->forms - 1, menu->forced), .trial = true};
+    if (!try_lock(class)) {
+        struct choice settled = LOAD_RELAXED(class->settled);
+        first.trial = false;
+        return menu->forced && !is_shared(settled.arrangement) ? first : settled;
+    }
+    class->launches++;
+    class->begun |= work < SMALL_WORK && !menu->forced;
+    struct choice choice = LOAD_RELAXED(class->settled);
+    choice.arrangement = (unsigned char)class->measuring;
+    choice.timed = true;
+    choice = class->begun ? choice : first;
+    unlock(class);
+    return choice;
+}
+
+struct choice policy_choose(struct size_class *class, const struct menu *menu, int64_t work)
+{
+    int32_t countdown = atomic_load_explicit(&class->countdown, memory_order_acquire);
+    struct choice settled = LOAD_RELAXED(class->settled);
+    if (settled.bypass)
+        return settled;
+    if (countdown <= 0)
+        return choose_slowly(class, menu, work);
+    STORE_RELAXED(class->countdown, countdown - 1);
+    return settled;
+}
+
+void policy_record(struct size_class *class, const struct menu *menu, const struct sample *sample)
+{
+    if (!try_lock(class))
+        return;
+    if (class->begun && sample->arrangement == class->measuring)
+        take_sample(class, menu, sample);
+    unlock(class);
+}
+
+void policy_record_trial(struct size_class *class, const struct sample *sample, const int64_t *rates)
+{
+    if (!try_lock(class))
+        return;
+    if (!class->begun) {
+        int best = sample->arrangement;
+        class->begun = true;
+        class->best = best;
+        class->standings[best].time = class_time(sample);
+        for (int form = 0; form < MAX_FORMS; form++) {
+            int rival = arrangement_of(form, true);
+            if (rival == best || !rates[form])
+                continue;
+            class->standings[rival].time = max64(scaled(best_time(class), rates[form], rates[form_of(best)]), 1);
+            make_wait(class, rival, max64(class->standings[rival].time - best_time(class), 0));
+        }
+        start_measuring(class, best);
+        STORE_RELAXED(class->settled, ((struct choice){.arrangement = (unsigned char)best}));
+        STORE_RELAXED(class->serial_time, best_time(class));
+    }
+    unlock(class);
+}
+
+/* A much larger run than any that failed is worth an attempt: it has other arrays, and more to gain. */
+bool backoff_skips(struct backoff *backoff, int64_t gate)
+{
+    int32_t skips = LOAD_RELAXED(backoff->skips);
+    if (skips <= 0 || gate / 2 > LOAD_RELAXED(backoff->gate))
+        return false;
+    STORE_RELAXED(backoff->skips, skips - 1);
+    return true;
+}
+
+/* A few failures in a row are normal for a function that is sometimes called in place. */
+void backoff_fail(struct backoff *backoff, int64_t gate)
+{
+    enum { TOLERATED = 2 };
+    int32_t failures = (int32_t)min64(LOAD_RELAXED(backoff->failures) + 1, TOLERATED + MAX_DOUBLINGS);
+    STORE_RELAXED(backoff->failures, failures);
+    STORE_RELAXED(backoff->gate, failures > 1 ? max64(LOAD_RELAXED(backoff->gate), gate) : gate);
+    STORE_RELAXED(backoff->skips, failures > TOLERATED ? (1 << (failures - TOLERATED)) - 1 : 0);
+}
+
+void backoff_succeed(struct backoff *backoff)
+{
+    if (LOAD_RELAXED(backoff->failures)) {
+        STORE_RELAXED(backoff->failures, 0);
+        STORE_RELAXED(backoff->skips, 0);
+    }
+}
+
+bool backoff_record(struct backoff *backoff, int64_t time)
+{
+    enum { TINY_AFTER_FAILURE = 5 * TINY_TIME };
+    int32_t runs = time < TINY_AFTER_FAILURE ? (int32_t)min64(LOAD_RELAXED(backoff->tiny_runs) + 1, MAX_SAMPLES) : 0;
+    STORE_RELAXED(backoff->tiny_runs, runs);
+    return runs == MAX_SAMPLES;
+}

@@ -1,0 +1,394 @@
+/* The thread pool.
+ *
+ * The queue of units is dealt out evenly to the seats, so a loop that is launched again finds
+ * its data in the same caches. A thread takes units from the front of its own share, and then
+ * from the back of the others'. All of a seat's state is one word: its share, and whether
+ * its helper is busy. A helper becomes busy in the same step that takes its first unit, so
+ * one that is asleep, descheduled or lost in a fork is never waited for: its share is stolen.
+ *
+ * One caller owns the pool at a time, and nobody ever waits to own it in order to launch. */
+#include "pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cleanup.h"
+#include "processor.h"
+#include "system.h"
+
+/* A seat's word: next unit, end of the share, and two flags. */
+enum { UNIT_BITS = 14, UNIT_MASK = (1 << UNIT_BITS) - 1, BUSY = 1 << 28, AWAITED = 1 << 29 };
+_Static_assert((int)MAX_UNITS <= (int)UNIT_MASK, "a share must fit in its word");
+
+/* Waking a thread takes tens of microseconds, so it spins for a few times that before it
+ * sleeps. After the first part it also offers its core to anyone who wants it. */
+#define SPIN_ALONE (20 * MICROSECOND)
+#define SPIN_IDLE (300 * MICROSECOND)
+#define SPIN_FOR_HELPER (100 * MICROSECOND)
+#define START_RETRY (100 * MILLISECOND)
+
+/* Two cache lines, since processors fetch them in pairs. */
+struct seat {
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t word;
+    struct task *task; /* the helper reads these two only while it is busy */
+    int seats;
+};
+
+static struct {
+    /* Read by idle helpers, and seldom written. */
+    _Atomic uint32_t alarm; /* bit 0: a helper may be asleep; above it, a count of wakings */
+    _Atomic bool stopping;
+
+    _Alignas(2 * CACHE_LINE) _Atomic uintptr_t owner; /* a thread, or 0 */
+    _Atomic int callers;                              /* living threads that have used the helpers */
+
+    /* The owner's. */
+    int helpers; /* they have seats 1 to `helpers` */
+    long process;
+    int64_t next_start;
+    bool closed, has_key;
+    pthread_key_t key; /* set in each of the `callers` */
+    pthread_t threads[MAX_THREADS];
+
+    struct seat seats[MAX_THREADS];
+} pool;
+
+static int units_left(uint32_t word)
+{
+    return (int)(word >> UNIT_BITS & UNIT_MASK) - (int)(word & UNIT_MASK);
+}
+
+/* A quarter of what is left: large tiles first, and small ones to even out the finish. */
+static int portion(uint32_t word)
+{
+    return (units_left(word) + 3) / 4;
+}
+
+/* Takes units from the front of a seat's share, and sets `flags` in the same step. */
+static bool take_front(struct seat *seat, uint32_t flags, struct range *units)
+{
+    uint32_t word = LOAD_RELAXED(seat->word);
+    while (units_left(word) > 0) {
+        *units = (struct range){word & UNIT_MASK, (word & UNIT_MASK) + portion(word)};
+        if (atomic_compare_exchange_weak(&seat->word, &word, (word + (uint32_t)portion(word)) | flags))
+            return true;
+    }
+    return false;
+}
+
+static bool take_back(struct seat *seat, struct range *units)
+{
+    uint32_t word = LOAD_RELAXED(seat->word);
+    while (units_left(word) > 0) {
+        int end = (int)(word >> UNIT_BITS & UNIT_MASK);
+        *units = (struct range){end - portion(word), end};
+        if (atomic_compare_exchange_weak(&seat->word, &word, word - ((uint32_t)portion(word) << UNIT_BITS)))
+            return true;
+    }
+    return false;
+}
+
+/* Returns when every share is empty, with the number of units that it ran. */
+static int work_until_empty(struct task *task, int seat, int seats)
+{
+    int done = 0;
+    struct range units;
+    for (int other = seat, visited = 0; visited < seats; visited++, other = other + 1 < seats ? other + 1 : 0) {
+        while (other == seat ? take_front(&pool.seats[seat], 0, &units) : take_back(&pool.seats[other], &units)) {
+            task->run(task, seat, (int)units.low, (int)units.high);
+            done += (int)(units.high - units.low);
+        }
+    }
+    return done;
+}
+
+static bool has_news(struct seat *seat)
+{
+    return units_left(atomic_load(&seat->word)) > 0 || atomic_load(&pool.stopping);
+}
+
+static bool spin_for_news(struct seat *seat)
+{
+    enum { PAUSES_PER_CLOCK = 64 };
+    for (int64_t start = 0;;) {
+        for (int i = 0; i < PAUSES_PER_CLOCK; i++) {
+            if (has_news(seat))
+                return true;
+            spin_pause();
+        }
+        int64_t now = sys_now();
+        start = start ? start : now;
+        if (now - start > SPIN_IDLE)
+            return false;
+        if (now - start > SPIN_ALONE)
+            sys_yield();
+    }
+}
+
+/* A helper sets the alarm and then looks for news; a caller makes news and then looks at the
+ * alarm. So at least one of them sees the other. */
+static void sleep_until_news(struct seat *seat)
+{
+    uint32_t alarm = atomic_fetch_or(&pool.alarm, 1) | 1;
+    if (!has_news(seat))
+        sys_wait(&pool.alarm, alarm);
+}
+
+static void wake_helpers(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    if (LOAD_RELAXED(pool.alarm) & 1) {
+        atomic_fetch_add(&pool.alarm, 1);
+        sys_wake_all(&pool.alarm);
+    }
+}
+
+static void *helper_main(void *argument)
+{
+    struct seat *seat = argument;
+    int number = (int)(seat - pool.seats);
+    while (!atomic_load(&pool.stopping)) {
+        struct range units;
+        if (take_front(seat, BUSY, &units)) {
+            seat->task->run(seat->task, number, (int)units.low, (int)units.high);
+            work_until_empty(seat->task, number, seat->seats);
+            if (atomic_exchange(&seat->word, 0) & AWAITED)
+                sys_wake_all(&seat->word);
+        } else if (!spin_for_news(seat)) {
+            sleep_until_news(seat);
+        }
+    }
+    return NULL;
+}
+
+static void await_helper(struct seat *seat)
+{
+    enum { PAUSES_PER_CLOCK = 64 };
+    int64_t start = 0;
+    for (unsigned pauses = 1; atomic_load(&seat->word) & BUSY; pauses++) {
+        spin_pause();
+        if (pauses % PAUSES_PER_CLOCK != 0)
+            continue;
+        int64_t now = sys_now();
+        start = start ? start : now;
+        uint32_t word = atomic_load(&seat->word);
+        if (now - start > SPIN_FOR_HELPER && word & BUSY &&
+            atomic_compare_exchange_strong(&seat->word, &word, word | AWAITED))
+            sys_wait(&seat->word, word | AWAITED);
+    }
+}
+
+static bool try_to_own(void)
+{
+    uintptr_t nobody = 0;
+    return !LOAD_RELAXED(pool.owner) && atomic_compare_exchange_strong(&pool.owner, &nobody, (uintptr_t)pthread_self());
+}
+
+static void disown(void)
+{
+    atomic_store_explicit(&pool.owner, 0, memory_order_release);
+}
+
+/* Twice the main thread's, since a kernel may hold more private data than the original does. */
+static size_t stack_bytes(void)
+{
+    enum { LEAST = 8 << 20, MOST = 256 << 20 };
+    struct rlimit limit = {LEAST, LEAST};
+    getrlimit(RLIMIT_STACK, &limit);
+    return 2 * (size_t)max64(limit.rlim_cur < MOST ? (int64_t)limit.rlim_cur : MOST, LEAST);
+}
+
+/* Helpers inherit the mask. A fault must stay deliverable, or it would bypass the program's handler. */
+static void block_asynchronous_signals(sigset_t *previous)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, previous);
+}
+
+static void start_helpers(int wanted)
+{
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) != 0)
+        return;
+    pthread_attr_setstacksize(&attributes, stack_bytes());
+    sigset_t mask;
+    block_asynchronous_signals(&mask);
+    pool.process = syscall(SYS_getpid);
+    for (int seat = pool.helpers + 1; seat <= wanted; seat++) {
+        if (pthread_create(&pool.threads[seat], &attributes, helper_main, &pool.seats[seat]) != 0)
+            break;
+        pool.helpers = seat;
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+/* A child of a fork that ran no handlers has no threads to join. */
+static void stop_helpers(void)
+{
+    if (pool.helpers > 0 && pool.process == syscall(SYS_getpid)) {
+        int cancel_state = 0;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+        atomic_store(&pool.stopping, true);
+        wake_helpers();
+        for (int seat = 1; seat <= pool.helpers; seat++)
+            pthread_join(pool.threads[seat], NULL);
+        atomic_store(&pool.stopping, false);
+        pthread_setcancelstate(cancel_state, &cancel_state);
+    }
+    pool.helpers = 0;
+}
+
+/* The helpers end with their last caller. Otherwise they would keep alive a process whose
+ * main thread has left by pthread_exit. */
+static void caller_ends(void *unused)
+{
+    (void)unused;
+    atomic_fetch_sub(&pool.callers, 1);
+    for (; atomic_load(&pool.callers) == 0; sys_yield()) {
+        if (try_to_own()) {
+            if (atomic_load(&pool.callers) == 0)
+                stop_helpers();
+            disown();
+            return;
+        }
+    }
+}
+
+/* Both pthread_create and pthread_setspecific may call malloc, which a signal handler must not. */
+static bool enrol_caller(void)
+{
+    enum { KEYS_WITHOUT_MALLOC = 32 };
+    if (!pool.has_key)
+        pool.has_key = pthread_key_create(&pool.key, caller_ends) == 0;
+    if (!pool.has_key)
+        return false;
+    if (pthread_getspecific(pool.key))
+        return true;
+    if ((pool.key >= KEYS_WITHOUT_MALLOC && sys_maybe_in_signal_handler()) || pthread_setspecific(pool.key, &pool) != 0)
+        return false;
+    atomic_fetch_add(&pool.callers, 1);
+    return true;
+}
+
+/* How many of the seats wanted have a thread, once those that can be started are. */
+static int fill_seats(int wanted)
+{
+    if (pool.closed || !enrol_caller())
+        return 1;
+    if (pool.helpers < wanted - 1 && sys_now() >= pool.next_start) {
+        bool unsafe = sys_maybe_in_signal_handler();
+        if (!unsafe)
+            start_helpers(wanted - 1);
+        if (pool.helpers < wanted - 1)
+            pool.next_start = sys_now() + (unsafe ? START_RETRY / 20 : START_RETRY);
+    }
+    return (int)min64(wanted, pool.helpers + 1);
+}
+
+static void deal(struct task *task, int seats)
+{
+    for (int number = 0; number < seats; number++) {
+        struct seat *seat = &pool.seats[number];
+        uint32_t first = (uint32_t)(task->units * number / seats);
+        uint32_t end = (uint32_t)(task->units * (number + 1) / seats);
+        seat->task = task;
+        seat->seats = seats;
+        atomic_store_explicit(&seat->word, first | end << UNIT_BITS, memory_order_release);
+    }
+    wake_helpers();
+}
+
+/* The caller is leaving without a return, so the task's memory is about to go. */
+static void abandon(void *owned)
+{
+    if (!*(volatile bool *)owned)
+        return;
+    for (int seat = 0; seat <= pool.helpers; seat++)
+        atomic_fetch_and(&pool.seats[seat].word, BUSY | AWAITED);
+    for (int seat = 1; seat <= pool.helpers; seat++)
+        await_helper(&pool.seats[seat]);
+    disown();
+}
+
+bool pool_run(struct task *task)
+{
+    int seats = (int)min64(task->seats, task->units);
+    if (seats < 2 || !try_to_own()) {
+        for (int unit = 0; unit < task->units; unit++)
+            task->run(task, 0, unit, unit + 1);
+        return false;
+    }
+    volatile bool owned = true;
+    cleanup_record cleanup;
+    cleanup_push(&cleanup, abandon, (void *)&owned);
+    seats = fill_seats(seats);
+    deal(task, seats);
+    int own_units = work_until_empty(task, 0, seats);
+    for (int seat = 1; seat < seats; seat++)
+        await_helper(&pool.seats[seat]);
+    owned = false;
+    disown();
+    cleanup_pop(&cleanup);
+    return own_units < task->units;
+}
+
+static bool owned_by_this_thread(void)
+{
+    return atomic_load(&pool.owner) == (uintptr_t)pthread_self();
+}
+
+/* A signal handler may fork in the middle of its own thread's launch, and the child may go on
+ * with that launch. So no helper may hold a unit then, or be able to take one. */
+static void before_fork(void)
+{
+    if (!owned_by_this_thread())
+        return;
+    wake_helpers();
+    for (int seat = 1; seat <= pool.helpers; seat++) {
+        while (units_left(atomic_load(&pool.seats[seat].word)) > 0)
+            sys_yield();
+        await_helper(&pool.seats[seat]);
+    }
+}
+
+static void in_child_of_fork(void)
+{
+    if (!owned_by_this_thread()) {
+        for (int seat = 0; seat <= pool.helpers; seat++)
+            atomic_store(&pool.seats[seat].word, 0);
+        disown();
+    }
+    pool.helpers = 0;
+    atomic_store(&pool.stopping, false);
+    atomic_store(&pool.callers, pool.has_key && pthread_getspecific(pool.key));
+}
+
+void pool_init(void)
+{
+    pthread_atfork(before_fork, NULL, in_child_of_fork);
+}
+
+void pool_close(void)
+{
+    if (!try_to_own())
+        return;
+    stop_helpers();
+    if (pool.has_key)
+        pthread_key_delete(pool.key);
+    pool.has_key = false;
+    pool.closed = true;
+    disown();
+}
+
+struct range pool_state(void)
+{
+    return range_of(&pool, sizeof pool);
+}

@@ -1,0 +1,29 @@
+/* Threads that help a caller through a numbered list of units of work. */
+#ifndef XCC_POOL_H
+#define XCC_POOL_H
+
+#include "base.h"
+
+enum { MAX_UNITS = 1 << 13 };
+
+struct task {
+    /* Runs the units in [first, end). Seat 0 is the caller's, and no two threads share a seat. */
+    void (*run)(struct task *task, int seat, int first, int end);
+    int units; /* from 1 to MAX_UNITS */
+    int seats; /* the most threads to use, from 1 to MAX_THREADS */
+};
+
+/* Runs every unit once, and returns whether another thread took any. It cannot fail: if the
+ * pool is busy or has no threads, the caller does them all. May change errno. */
+INTERNAL bool pool_run(struct task *task);
+
+/* Readies the pool for fork. Not safe in a signal handler. */
+INTERNAL void pool_init(void);
+
+/* Ends the threads for good, unless they are at work. Later tasks run on their callers. */
+INTERNAL void pool_close(void);
+
+/* This file's own variables. */
+INTERNAL struct range pool_state(void);
+
+#endif

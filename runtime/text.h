@@ -1,0 +1,41 @@
+/* Builds text in a fixed buffer, for want of stdio. */
+#ifndef XCC_TEXT_H
+#define XCC_TEXT_H
+
+#include "base.h"
+
+/* `data` always ends in a zero. When it is full, it goes to `file` if there is one. */
+struct text {
+    char *data;
+    size_t length, room;
+    int file;
+    bool failed; /* something was lost */
+};
+
+INTERNAL struct text text_in(char *data, size_t room);
+INTERNAL struct text text_for_file(char *data, size_t room, int file);
+
+/* Writes out what is buffered. False if anything was ever lost. */
+INTERNAL bool text_flush(struct text *text);
+
+INTERNAL void text_add_bytes(struct text *text, const char *bytes, size_t length);
+INTERNAL void text_add(struct text *text, const char *string);
+INTERNAL void text_add_number(struct text *text, int64_t number);
+INTERNAL void text_add_hex(struct text *text, uint64_t number);
+INTERNAL void text_add_seconds(struct text *text, int64_t nanoseconds);
+
+/* With "?" for each control character, so that a message stays on one line. */
+INTERNAL void text_add_printable(struct text *text, const char *bytes, size_t length);
+
+/* As a JSON string. A byte that is not UTF-8 becomes U+FFFD. */
+INTERNAL void text_add_json(struct text *text, const char *string);
+
+/* "file:line:column" */
+INTERNAL void text_add_location(struct text *text, const struct xcc_loop_info *info);
+
+INTERNAL bool text_equals(const char *bytes, size_t length, const char *string);
+
+/* The value of some decimal digits, stopping at INT64_MAX; -1 for anything else. */
+INTERNAL int64_t text_to_number(const char *bytes, size_t length);
+
+#endif

@@ -1,0 +1,124 @@
+/* A loop with much work starts on all threads. Any other starts on one, in slices that double,
+ * until they show that the rest is worth the threads: work is only a guess where inner loops
+ * depend on data.
+ *
+ * On all threads the highest form leads with a slice, each other form gets a smaller one, and
+ * the highest runs another. Iterations may grow or shrink along the loop, so a rival must beat
+ * both of the leader's slices, and clearly. */
+#include "trial.h"
+
+enum { MUCH_WORK = 1 << 20, RATE_ITERATIONS = 1 << 10 };
+
+#define TELLING_TIME (30 * MICROSECOND) /* a shorter slice shows mostly page faults and overhead */
+#define WORTH_THREADS (300 * MICROSECOND)
+#define WORTH_RACING MILLISECOND
+
+static int top_form(const struct trial *trial)
+{
+    return trial->menu->forms - 1;
+}
+
+static int64_t iterations_left(const struct trial *trial)
+{
+    return trial->count - trial->iterations.high;
+}
+
+static void set_slice(struct trial *trial, enum trial_stage stage, int arrangement, int64_t size)
+{
+    int64_t start = trial->iterations.high;
+    trial->iterations = (struct range){start, start + min64(size, iterations_left(trial))};
+    trial->stage = stage;
+    trial->arrangement = arrangement;
+}
+
+/* At least `size` iterations, in whole granules for every thread. */
+static int64_t shared_size(const struct trial *trial, int form, int64_t size)
+{
+    return round_up(max64(size, 1), capped_product(trial->menu->granules[form], trial->menu->threads()));
+}
+
+static int shared_if_possible(const struct trial *trial, int form)
+{
+    return arrangement_of(form, trial->menu->forced || trial->menu->threads() > 1);
+}
+
+static void scout(struct trial *trial)
+{
+    int64_t granule = min64(trial->menu->granules[top_form(trial)], divide_up(trial->count, 8));
+    int64_t size = round_up(max64(divide_up(trial->count, 64), trial->iterations.high), granule);
+    set_slice(trial, TRIAL_SCOUT, arrangement_of(top_form(trial), false), size);
+}
+
+static void lead(struct trial *trial, enum trial_stage stage)
+{
+    int top = top_form(trial);
+    int64_t size = shared_size(trial, top, trial->count / 32);
+    if (stage == TRIAL_LEAD && (top == 0 || size > iterations_left(trial) / 4))
+        set_slice(trial, TRIAL_REST, shared_if_possible(trial, top), INT64_MAX);
+    else
+        set_slice(trial, stage, shared_if_possible(trial, top), size);
+}
+
+/* The next form under `above` whose slice is cheap even if it turns out ten times slower. */
+static void race(struct trial *trial, int above)
+{
+    int64_t telling = scaled(TELLING_TIME, RATE_ITERATIONS, trial->rates[top_form(trial)]);
+    for (int form = above - 1; form >= 0; form--) {
+        int64_t size = shared_size(trial, form, max64(trial->count / 256, telling));
+        if (size <= iterations_left(trial) / (form == 0 ? 64 : 16)) {
+            set_slice(trial, TRIAL_RIVAL, shared_if_possible(trial, form), size);
+            return;
+        }
+    }
+    if (above == top_form(trial))
+        set_slice(trial, TRIAL_REST, trial->arrangement, INT64_MAX);
+    else
+        lead(trial, TRIAL_LEAD_AGAIN);
+}
+
+static void run_the_rest(struct trial *trial)
+{
+    int winner = top_form(trial);
+    int64_t bar = trial->rates[winner] / 5 * 4;
+    for (int form = 0; form < top_form(trial); form++) {
+        if (trial->rates[form] && trial->rates[form] < bar) {
+            winner = form;
+            bar = trial->rates[form];
+        }
+    }
+    set_slice(trial, TRIAL_REST, shared_if_possible(trial, winner), INT64_MAX);
+}
+
+void trial_start(struct trial *trial, const struct menu *menu, int64_t count, int64_t work)
+{
+    *trial = (struct trial){.menu = menu, .count = count};
+    if (work >= MUCH_WORK)
+        lead(trial, TRIAL_LEAD);
+    else if (menu->forced)
+        run_the_rest(trial);
+    else
+        scout(trial);
+}
+
+void trial_advance(struct trial *trial, int64_t time)
+{
+    int64_t size = trial->iterations.high - trial->iterations.low;
+    int64_t time_left = scaled(time, iterations_left(trial), size);
+    int64_t rate = max64(scaled(time, RATE_ITERATIONS, size), 1);
+    int form = form_of(trial->arrangement);
+    if (iterations_left(trial) == 0) {
+        set_slice(trial, TRIAL_REST, trial->arrangement, 0);
+    } else if (trial->stage == TRIAL_SCOUT) {
+        if (time >= TELLING_TIME && time_left >= WORTH_THREADS)
+            lead(trial, TRIAL_LEAD);
+        else
+            scout(trial);
+    } else if (trial->stage == TRIAL_RIVAL || (trial->stage == TRIAL_LEAD && time_left >= WORTH_RACING)) {
+        trial->rates[form] = rate;
+        race(trial, form);
+    } else {
+        if (trial->stage == TRIAL_LEAD_AGAIN)
+            trial->rates[form] = min64(trial->rates[form], rate);
+        run_the_rest(trial);
+    }
+}
