@@ -202,6 +202,7 @@ class Site:
     loc: Loc = NOWHERE
     tag: str | None = None
     group: int | None = None
+    text: str = ""  # as the user spelled it
 
 
 @dataclass(frozen=True, slots=True)
@@ -337,7 +338,7 @@ class Leave:
     """The program does something here that no kernel may. It is in no plan.
 
     The proof must show, or check before the launch, that this is never reached.
-    `fatal` marks a path that never comes back, such as a failed assertion.
+    `fatal` marks a path that never comes back to the loop, such as a failed assertion.
     """
 
     refusal: Refusal

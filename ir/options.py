@@ -10,3 +10,4 @@ class Options:
     fast_math: bool = False  # -fxcc-math=fast: float reductions may be reordered
     workers: tuple[str, ...] = ("cpu",)  # -fxcc-workers
     strict: bool = False  # XCC_STRICT: a fault of ours is raised, not turned into a verdict
+    openmp: bool = False  # OpenMP pragmas are in force

@@ -46,7 +46,9 @@ class Target:
 class Region:
     """One source loop with its initialiser, and with its callees inlined.
 
-    `outputs` are the variables whose final values the host needs.
+    `outputs` are the variables whose final values the host needs; the body, which is in
+    the form of `ir.ssa`, assigns them at its end. `clang_reorders` says that a pragma lets
+    clang reorder this loop's float sums, so that their sequential order is not the result.
     """
 
     loc: Loc
@@ -54,6 +56,7 @@ class Region:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     body: Body
+    clang_reorders: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,8 @@ from xcc.ir.nodes import (
     Require, Stmt, Store, Touch, Var,
 )  # fmt: skip
 
+WRITES = (Store, Copy, Fill)
+
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
     """The statement lists directly inside `stmt`."""
@@ -87,6 +89,10 @@ def read_in(body: Iterable[Stmt]) -> list[Var]:
 def assigned_in(body: Iterable[Stmt]) -> list[Var]:
     """The variables that `body` assigns, each once, in order of appearance."""
     return list(dict.fromkeys(var for stmt in statements(body) for var in targets(stmt)))
+
+
+def writes_memory(body: Iterable[Stmt]) -> bool:
+    return any(isinstance(stmt, WRITES) for stmt in statements(body))
 
 
 def breaks_out(body: Iterable[Stmt]) -> set[int]:

@@ -1,0 +1,103 @@
+"""The front end's entry point: the regions of one preprocessed file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from xcc.cfe.llvm_module import Module
+from xcc.cfe.llvm_syntax import Instruction, UnreadableError
+from xcc.cfe.locals import Program
+from xcc.cfe.loops import SourceLoop
+from xcc.cfe.marked import BEGIN, FLAGS, POSITION_BUILTINS, MarkedCopy
+from xcc.cfe.region import FileFacts, extract_region
+from xcc.cfe.spelling import spell_access
+from xcc.cfe.tokens import Source, is_name
+from xcc.ir.nodes import Site
+from xcc.ir.plan import Region, Target
+from xcc.ir.verdict import Reason, Refusal, Refuse
+
+MOST_FUNCTION_LINES = 400_000  # of unoptimised IR
+_TAGS = {"short": "short", "int": "int", "long": "long", "long long": "long", "float": "float", "double": "double"}
+_ASM_LABEL = re.compile(r'\b(?:__asm__|__asm|asm)\s*\(\s*(?:""\s*)?"([\w.$]+)"\s*\)')
+
+
+class FrontEnd:
+    """`to_llvm(text, flags)` compiles preprocessed text to textual LLVM IR."""
+
+    def __init__(
+        self, source: Source, loops: Sequence[SourceLoop], to_llvm: Callable[[bytes, tuple[str, ...]], str]
+    ) -> None:
+        self._source = source
+        self._marked = MarkedCopy(source, [loop for loop in loops if not loop.refusal])
+        self._module = Module(to_llvm(self._marked.text.encode("latin-1"), FLAGS))
+        self._sites: dict[tuple[str, str], Site] = {}
+        self._uses_positions = bool(POSITION_BUILTINS.search(source.text))
+        self.target = Target(self._module.triple.partition("-")[0], self._module.features(BEGIN))
+        self._file = FileFacts(
+            program=Program(self._module),
+            fuses=self.target.arch == "aarch64" or bool(self.target.features & {"fma", "fma4"}),
+            site=self._site,
+            offset_of_line=lambda line: self._marked.source_offset(line, 1),
+            hidden_names=frozenset(_ASM_LABEL.findall(source.text)) | self._block_scope_externs(),
+            words=source.words_between,
+        )
+
+    def function_of(self, loop: SourceLoop) -> str:
+        return self._module.owners.get(loop.number, loop.function)
+
+    def region(self, loop: SourceLoop) -> Region | Refusal:
+        name = self._module.owners.get(loop.number)
+        if name is None:
+            return Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
+        if self._uses_positions:
+            return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE` or its kin")
+        if self._module.features(name) != self.target.features:
+            return Refusal(Reason.UNSUPPORTED, "its function has a `target` attribute")
+        if self._module.size(name) > MOST_FUNCTION_LINES:
+            return Refusal(Reason.TOO_LARGE, f"its function has over {MOST_FUNCTION_LINES} instructions")
+        if self._has_register_variable_in_assembly(loop):
+            return Refusal(Reason.INLINE_ASSEMBLY, "its function binds a variable to a register")
+        try:
+            return extract_region(self._file, loop, self._file.program.locals(name))
+        except Refuse as refuse:
+            return refuse.refusal
+        except UnreadableError:
+            return Refusal(Reason.UNSUPPORTED, "its function has a type that is not understood")
+
+    def _has_register_variable_in_assembly(self, loop: SourceLoop) -> bool:
+        """The host C must drop `register` to take addresses, and for those it cannot."""
+        words = self._source.words_of_body(loop.body_span)
+        return "register" in words and not words.isdisjoint(("asm", "__asm", "__asm__"))
+
+    def _block_scope_externs(self) -> frozenset[str]:
+        names = set()
+        depth = 0
+        declaring = False
+        for token in self._source.tokens:
+            depth += (token.text == "{") - (token.text == "}")
+            declaring = (declaring or (depth > 0 and token.text == "extern")) and token.text != ";"
+            if declaring and is_name(token.text):
+                names.add(token.text)
+        return frozenset(names)
+
+    def _site(self, instruction: Instruction) -> Site:
+        is_access = instruction.opcode in ("load", "store")
+        key = (instruction.metadata.get("dbg", ""), instruction.metadata.get("tbaa", "") if is_access else "")
+        if key not in self._sites:
+            line, column = (int(self._module.node_field(key[0], name) or 0) for name in ("line", "column"))
+            offset = self._marked.source_offset(line, column)
+            if offset is None:
+                self._sites[key] = Site(tag=self._tag(key[1]))
+            else:
+                start, text = spell_access(self._source, offset)
+                self._sites[key] = Site(self._source.locate(start), self._tag(key[1]), text=text)
+        return self._sites[key]
+
+    def _tag(self, reference: str) -> str | None:
+        """The accessed type of a TBAA tag, `!{base, accessed, offset}`. All pointers count as one."""
+        parts = re.findall(r"!\d+", self._module.node(reference))
+        match = re.match(r'!\{!"([^"]*)"', self._module.node(parts[1])) if len(parts) > 1 else None
+        if not match:
+            return None
+        return "pointer" if re.match(r"any (p\d+ )?pointer|p\d+ ", match[1]) else _TAGS.get(match[1])

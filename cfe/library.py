@@ -1,0 +1,36 @@
+"""The functions of the C library that a kernel may call: they read only their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xcc.ir.nodes import Type
+
+# Signatures, result first: r is the real type of the name's suffix, i is int and l is long.
+# lgamma is absent because it writes `signgam`.
+_MATHS = {
+    "rr": "acos asin atan cos sin tan acosh asinh atanh cosh sinh tanh exp exp2 exp10 expm1 log log10 log1p log2 "
+    "logb cbrt sqrt erf erfc tgamma j0 j1 y0 y1",
+    "rrr": "atan2 pow hypot fmod remainder nextafter fdim",
+    "rri": "ldexp scalbn",
+    "ir": "ilogb",
+    "lr": "lrint lround llrint llround",
+}
+_SIGNATURES = {
+    name + suffix: tuple({"r": real, "i": Type.I32, "l": Type.I64}[letter] for letter in letters)
+    for letters, names in _MATHS.items()
+    for name in names.split()
+    for suffix, real in (("", Type.F64), ("f", Type.F32))
+} | {
+    f"__{verb}{letter}c3": (real,) * 6 for verb in ("mul", "div") for letter, real in (("s", Type.F32), ("d", Type.F64))
+}
+
+
+def is_pure_function(name: str, results: Sequence[Type], arguments: Sequence[Type]) -> bool:
+    """Whether `name`, called with these types, is one of them."""
+    return _SIGNATURES.get(name) == (*results, *arguments)
+
+
+def function_of_intrinsic(name: str, first_argument: Type) -> str:
+    """The function that an intrinsic such as `sin.f32` stands for where errno does not count."""
+    return name.partition(".")[0] + ("f" if first_argument is Type.F32 else "")

@@ -1,0 +1,195 @@
+"""An index of one module of textual LLVM IR. Each part is parsed when first asked for."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
+from xcc.cfe.marked import BEGIN, END
+
+_NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_FUNCTION = re.compile(rf"^(define|declare) ([^@\n]*)(@{_NAME})(\([^\n]*)$", re.MULTILINE)
+_LABEL = re.compile(rf"({_NAME}):")
+_DECLARATION = re.compile(rf"(?:#dbg_declare\(|call void @llvm\.dbg\.declare\(metadata )ptr (%{_NAME}), \D*(\d+)")
+_OTHER_DEBUG = re.compile(r"#dbg_|(tail )?call void @llvm\.dbg\.")
+_MARKER = re.compile(rf"call void @({BEGIN}|{END})\(i32 [a-z ]*(\d+)\)")
+
+
+@dataclass(slots=True, eq=False)
+class BasicBlock:
+    """`origin` is the label that phis know it by: a block is cut in two at each marker."""
+
+    label: str
+    origin: str
+    number: int  # its place in the text
+    instructions: list[Instruction] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    name: str
+    words: list[str]  # linkage, attributes and the like
+    returns: Layout
+    parameters: list[Value]
+    blocks: dict[str, BasicBlock]
+    # For the storage of each variable: its debug record, and the block of its declaration.
+    declared: dict[str, tuple[str, BasicBlock]]
+    marks: dict[tuple[str, int], BasicBlock]  # the block that starts at each marker
+
+
+@dataclass(frozen=True, slots=True)
+class GlobalVariable:
+    words: tuple[str, ...]
+    size: int | None
+    data: bytes | None  # the first value, if it is a constant's and has no address in it
+    record: str  # of debug information
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._types = dict(re.findall(rf"^(%{_NAME}) = type (.*)$", text, re.MULTILINE))
+        self._globals = {unquote(m[1]): m[2] for m in re.finditer(rf"^(@{_NAME}) = (.*)$", text, re.MULTILINE)}
+        self._groups = dict(re.findall(r"^attributes (#\d+) = \{ (.*) \}$", text, re.MULTILINE))
+        self._metadata = dict(re.findall(r"^(!\d+) = (.*)$", text, re.MULTILINE))
+        self._headers = {unquote(match[3]): match for match in _FUNCTION.finditer(text)}
+        self._layouts: dict[str, Layout] = {}
+        self._functions: dict[str, Function] = {}
+        self._variables: dict[str, GlobalVariable] = {}
+
+    @cached_property
+    def triple(self) -> str:
+        match = re.search(r'^target triple = "(.*)"', self._text, re.MULTILINE)
+        return match[1] if match else ""
+
+    @cached_property
+    def interposable(self) -> bool:
+        """Whether the user asked that a shared library's own calls can be redirected."""
+        return '!"SemanticInterposition", i32 1' in self._text
+
+    @cached_property
+    def owners(self) -> dict[int, str]:
+        """The function that holds each marked loop."""
+        return {
+            int(marker[2]): name
+            for name in self._headers
+            if self.defines(name)
+            for marker in _MARKER.finditer(self._body(name))
+            if marker[1] == BEGIN
+        }
+
+    @cached_property
+    def address_taken(self) -> list[str]:
+        """The functions defined here that a pointer may point to, as far as this file shows."""
+        named = {unquote(match[1]) for match in re.finditer(rf"(@{_NAME})(?![-\w.$(])", self._text)}
+        return [name for name in self._headers if name in named and self.defines(name)]
+
+    def is_function(self, name: str) -> bool:
+        return name in self._headers
+
+    def defines(self, name: str) -> bool:
+        return name in self._headers and self._headers[name][1] == "define"
+
+    def attributes(self, name: str) -> str:
+        """The function attributes of a definition or a declaration."""
+        return self.expand(re.findall(r"#\d+", self._headers[name][4])) if name in self._headers else ""
+
+    def expand(self, words: list[str]) -> str:
+        """The attributes in the groups among `words`."""
+        return " ".join(self._groups[word] for word in words if word in self._groups)
+
+    def features(self, name: str) -> frozenset[str]:
+        match = re.search(r'"target-features"="([^"]*)"', self.attributes(name))
+        return frozenset(word[1:] for word in (match[1] if match else "").split(",") if word.startswith("+"))
+
+    def node(self, reference: str) -> str:
+        return str(self._metadata.get(reference, ""))
+
+    def node_field(self, reference: str, name: str) -> str:
+        """A field of a debug record, without its quotes; empty if there is none."""
+        match = re.search(rf'[( ]{name}: ("[^"]*"|[^,)]*)', self.node(reference))
+        return "" if not match else unquote("!" + match[1]) if match[1].startswith('"') else match[1]
+
+    def _line(self, text: str) -> Line:
+        return Line(text, self._named_type)
+
+    def _named_type(self, name: str) -> Layout:
+        if name not in self._layouts:
+            if self._types.get(name, "opaque") == "opaque":
+                raise UnreadableError
+            self._layouts[name] = self._line(self._types[name]).type()
+        return self._layouts[name]
+
+    def variable(self, name: str) -> GlobalVariable:
+        if name not in self._variables:
+            text = self._globals[name]
+            line = self._line(text)
+            words = tuple(line.flags())
+            size = data = None
+            try:
+                kind = line.type()
+                size = kind.size
+                if "constant" in words and not {"external", "extern_weak"} & set(words):
+                    what = line.value(kind).what
+                    data = what if isinstance(what, bytes) else None
+            except UnreadableError:
+                pass  # then it is reached by its address, like any other object
+            record = re.search(r"!dbg (!\d+)", text[-200:])
+            self._variables[name] = GlobalVariable(words, size, data, self.node_field(record[1], "var") if record else "")
+        return self._variables[name]
+
+    @cached_property
+    def aliased(self) -> frozenset[str]:
+        """The globals that may have a second name."""
+        aliases = {name: text for name, text in self._globals.items() if re.match(r"[\w ()]*\b(alias|ifunc) ", text)}
+        return frozenset(aliases) | {unquote(name) for text in aliases.values() for name in re.findall(f"@{_NAME}", text)}
+
+    def _body(self, name: str) -> str:
+        start = self._headers[name].end()
+        return self._text[start : self._text.index("\n}", start)]
+
+    def size(self, name: str) -> int:
+        """Roughly, the number of instructions of a definition."""
+        return self._body(name).count("\n")
+
+    def function(self, name: str) -> Function:
+        """A definition. Raises `UnreadableError` if its signature is beyond us."""
+        if name not in self._functions:
+            header = self._headers[name]
+            line = self._line(header[2])
+            words, returns = line.flags(), line.type()
+            line = self._line(header[4])
+            line.expect("(")
+            parameters = []
+            while not line.accept(")"):
+                parameters.append(Value(returns, Local("...")) if line.accept("...") else line.typed_value())
+                line.accept(",")
+            function = Function(name, words, returns, parameters, {}, {}, {})
+            self._read_blocks(function)
+            self._functions[name] = function
+        return self._functions[name]
+
+    def _read_blocks(self, function: Function) -> None:
+        def start(label: str, origin: str) -> BasicBlock:
+            function.blocks[label] = BasicBlock(label, origin, len(function.blocks))
+            return function.blocks[label]
+
+        # A switch is the one instruction that takes several lines.
+        body = re.sub(r" \[\n(.*?)\n  \]", lambda m: f" [ {' '.join(m[1].split())} ]", self._body(function.name), flags=re.S)
+        block = None
+        for text in map(str.strip, body.split("\n")):
+            if label := _LABEL.match(text):
+                name = unquote("%" + label[1])
+                block = start(name, name)
+            elif not text or block is None:
+                continue
+            elif declaration := _DECLARATION.match(text):
+                function.declared[unquote(declaration[1])] = ("!" + declaration[2], block)
+            elif marker := _MARKER.match(text):
+                name = f" {marker[1]} {marker[2]}"
+                block.instructions.append(Instruction("br", labels=[name]))
+                block = function.marks[marker[1], int(marker[2])] = start(name, block.origin)
+            elif not _OTHER_DEBUG.match(text):
+                block.instructions.append(self._line(text).instruction())

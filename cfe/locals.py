@@ -1,0 +1,136 @@
+"""What a function does with the addresses of its local variables.
+
+A variable whose address is never kept can be reached by its name alone, so a loop can
+take its value and give a new one back. Any other is just memory.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache
+
+from xcc.cfe.llvm_module import BasicBlock, Function, Module
+from xcc.cfe.llvm_syntax import Instruction, Layout, UnreadableError
+
+_REPLACEABLE = frozenset({"weak", "linkonce", "weak_odr", "linkonce_odr"})
+_MEMORY_INTRINSICS = ("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")
+
+
+def has_final_body(module: Module, name: str) -> bool:
+    """Whether a call of `name` may be taken to run the body in this file.
+
+    clang assumes so of an exported function in a shared library when it inlines one, so
+    we do too, unless it may not inline.
+    """
+    if not module.defines(name):
+        return False
+    try:
+        words = set(module.function(name).words)
+    except UnreadableError:
+        return False
+    if words & {"internal", "dso_local", "hidden", "protected"}:
+        return not words & _REPLACEABLE
+    return not (words & _REPLACEABLE or module.interposable or "noinline" in module.attributes(name).split())
+
+
+class Locals:
+    """Facts about one function. Ask `Programs` for it."""
+
+    def __init__(self, program: Program, function: Function) -> None:
+        self._program = program
+        self.function = function
+        self.definitions: dict[str, tuple[Instruction, BasicBlock]] = {}
+        self.uses: dict[str, list[tuple[Instruction, int, BasicBlock]]] = defaultdict(list)
+        self.predecessors: dict[str, list[BasicBlock]] = defaultdict(list)
+        self.layout = list(function.blocks.values())
+        for block in self.layout:
+            for instruction in block.instructions:
+                if instruction.result:
+                    self.definitions[instruction.result] = (instruction, block)
+                for position, operand in enumerate(instruction.operands):
+                    if operand.local:
+                        self.uses[operand.local].append((instruction, position, block))
+                if instruction.opcode != "phi":
+                    for label in instruction.labels:
+                        self.predecessors[label].append(block)
+        # Each named or unnamed object of a fixed size.
+        self.storage: dict[str, Layout] = {p.local: p.copied for p in function.parameters if p.copied}
+        for name, (instruction, _) in self.definitions.items():
+            if instruction.opcode == "alloca" and not instruction.operands:
+                self.storage[name] = instruction.type
+        # The scalars that are only ever loaded and stored, whole.
+        self.plain = {name for name in self.storage if name in self.definitions and self._is_plain(name)}
+        self._captured: dict[str, bool] = {}
+        self.live_blocks = cache(self._live_blocks)
+
+    def _is_plain(self, name: str) -> bool:
+        kind = self.storage[name]
+        return kind.scalar is not None and all(
+            "volatile" not in use.words
+            and ((use.opcode == "load" and use.type == kind) or (use.opcode, at, use.operands[0].type) == ("store", 1, kind))
+            for use, at, _ in self.uses[name]
+        )
+
+    def captured(self, name: str) -> bool:
+        """Whether the address `name`, a local object's or a parameter, may outlive its uses."""
+        if name not in self._captured:
+            self._captured[name] = True  # the answer within a recursion
+            self._captured[name] = self._escapes(name, through_variables=name not in self.storage)
+        return self._captured[name]
+
+    def _escapes(self, root: str, *, through_variables: bool) -> bool:
+        derived, pending = {root}, [root]
+        while pending:
+            for use, at, _ in self.uses[pending.pop()]:
+                found = []
+                if use.opcode == "getelementptr":
+                    found = [use.result]
+                elif use.opcode == "store" and at == 0:
+                    # A callee's variables end with the call; the owner's may be a loop's inputs.
+                    holder = use.operands[1].local
+                    if not (through_variables and holder in self.plain):
+                        return True
+                    found = [load.result for load, _, _ in self.uses[holder] if load.opcode == "load"]
+                elif use.opcode not in ("load", "store") and not (use.opcode == "call" and self._only_uses(use, at)):
+                    return True
+                pending += [name for name in found if name not in derived]
+                derived.update(found)
+        return False
+
+    def _only_uses(self, call: Instruction, position: int) -> bool:
+        if call.callee.startswith(_MEMORY_INTRINSICS) or call.operands[position].copied:
+            return True
+        if not has_final_body(self._program.module, call.callee):
+            return False
+        callee = self._program.locals(call.callee)
+        parameters = callee.function.parameters
+        if len(parameters) != len(call.operands) - 1 or parameters[-1].local == "...":
+            return False
+        return not callee.captured(parameters[position].local)
+
+    def _live_blocks(self, name: str) -> frozenset[BasicBlock]:
+        """The blocks at whose start the plain variable `name` may hold a value that is read later."""
+        first_use: dict[BasicBlock, str] = {}
+        for use, _, block in self.uses[name]:
+            first_use.setdefault(block, use.opcode)
+        live = {block for block, opcode in first_use.items() if opcode == "load"}
+        pending = list(live)
+        while pending:
+            for block in self.predecessors[pending.pop().label]:
+                if block not in live and block not in first_use:
+                    live.add(block)
+                    pending.append(block)
+        return frozenset(live)
+
+
+class Program:
+    """A module, with the facts about each function worked out once."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._locals: dict[str, Locals] = {}
+
+    def locals(self, name: str) -> Locals:
+        if name not in self._locals:
+            self._locals[name] = Locals(self, self.module.function(name))
+        return self._locals[name]

@@ -1,0 +1,190 @@
+"""Finds the loops of a file by their tokens alone.
+
+Where a statement ends follows from keywords and brackets, with no need to know which
+names are types. What a loop means is never taken from here, only where it is.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from xcc.cfe.tokens import Source, is_name
+from xcc.ir.verdict import Loc, Reason, Refusal
+
+_OPENMP = re.compile(r"#\s*pragma\s+(omp|acc)\b")
+_STANDS_ALONE = re.compile(r"#\s*pragma\s+omp\s+(barrier|flush|taskwait|taskyield|cancel|threadprivate|declare|end)")
+_LOOP_PRAGMA = re.compile(r"#\s*pragma\s+(clang\s+loop|(GCC\s+)?(no)?unroll|omp|acc)")
+_ATTRIBUTES = ("__attribute__", "__attribute")
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLoop:
+    """A loop statement. Its text is [start, end), with the pragmas and attributes bound to it."""
+
+    number: int
+    loc: Loc
+    function: str
+    parent: int | None
+    depth: int
+    start: int
+    end: int
+    body_span: tuple[int, int]  # the tokens of the enclosing function's body
+    refusal: Refusal | None  # what rules it out before any analysis
+
+
+class _MalformedError(Exception):
+    """The tokens are no statement that we know."""
+
+
+def find_loops(source: Source, *, openmp: bool) -> list[SourceLoop]:
+    """The loops in the user's own files, in order. `do ... while (0)` is no loop."""
+    finder = _Finder(source, openmp)
+    number = 0
+    while number < len(source.tokens):
+        if source.word(number) == "{" and number in source.partner:
+            finder.search(number, source.partner[number])
+            number = source.partner[number]
+        number += 1
+    return finder.loops
+
+
+class _Finder:
+    def __init__(self, source: Source, openmp: bool) -> None:
+        self._source = source
+        self._word = source.word
+        self._openmp = openmp
+        self._tails: set[int] = set()  # the `while` of each `do`
+        self._ends: dict[int, int] = {}
+        self.loops: list[SourceLoop] = []
+
+    def search(self, first: int, last: int) -> None:
+        tokens = self._source.tokens
+        enclosing: list[SourceLoop] = []
+        openmp_until = 0
+        for number in range(first, last):
+            word = tokens[number].text
+            if self._openmp and _OPENMP.match(word) and not _STANDS_ALONE.match(word):
+                openmp_until = max(openmp_until, self._end_or(number, last))
+            if word not in ("for", "while", "do") or number in self._tails:
+                continue
+            end = self._end_or(number, 0)
+            if word == "do" and [token.text for token in tokens[end - 4 : end]] == ["(", "0", ")", ";"]:
+                continue
+            loc = self._source.locate(tokens[number].start)
+            refusal = None
+            if not end:
+                refusal = Refusal(Reason.UNSUPPORTED, "the end of this statement was not found", loc)
+            elif number < openmp_until:
+                refusal = Refusal(Reason.OPENMP, "it is part of an OpenMP construct", loc)
+            while enclosing and enclosing[-1].end <= tokens[number].start:
+                enclosing.pop()
+            loop = SourceLoop(
+                number=len(self.loops),
+                loc=loc,
+                function=self._function_name(first),
+                parent=enclosing[-1].number if enclosing else None,
+                depth=len(enclosing),
+                start=tokens[self._prefix(number)].start,
+                end=tokens[max(end - 1, number)].end,
+                body_span=(first, last),
+                refusal=refusal,
+            )
+            self.loops.append(loop)
+            enclosing.append(loop)
+
+    def _end_or(self, number: int, otherwise: int) -> int:
+        try:
+            return self._statement_end(number)
+        except _MalformedError:
+            return otherwise
+
+    def _function_name(self, brace: int) -> str:
+        """A guess for the audit: the nearest name before `brace` that has a parameter list."""
+        number = brace - 1
+        while number > 0 and self._word(number) != "}":
+            if self._word(number) in (")", "]"):
+                number = self._source.partner.get(number, number)
+                name = self._word(number - 1)
+                if name and self._word(number) == "(" and is_name(name) and name not in _ATTRIBUTES:
+                    return name
+            number -= 1
+        return ""
+
+    def _prefix(self, keyword: int) -> int:
+        """The first of the pragmas and attributes that must stay directly before the loop."""
+        first = number = keyword
+        while True:
+            before = self._word(number - 1)
+            opener = self._source.partner.get(number - 1, 0)
+            if before.startswith("#"):
+                number -= 1
+                first = number if _LOOP_PRAGMA.match(before) else first
+            elif before == "]" and self._word(opener + 1) == "[":
+                first = number = opener
+            elif before == ")" and self._word(opener - 1) in _ATTRIBUTES and self._word(opener - 2) != ":":
+                first = number = opener - 1
+            else:
+                return first
+
+    def _past_group(self, number: int, bracket: str) -> int:
+        if self._word(number) != bracket or number not in self._source.partner:
+            raise _MalformedError
+        return self._source.partner[number] + 1
+
+    def _statement_end(self, number: int) -> int:
+        """The token after the statement that starts at `number`."""
+        if number not in self._ends:
+            self._ends[number] = self._parse(self._past_prefixes(number))
+        return self._ends[number]
+
+    def _past_prefixes(self, number: int) -> int:
+        while True:
+            word = self._word(number)
+            if word.startswith("#"):
+                number += 1
+            elif word == "[" and self._word(number + 1) == "[":
+                number = self._past_group(number, "[")
+            elif word in _ATTRIBUTES:
+                number = self._past_group(number + 1, "(")
+            elif word == "case":
+                number = self._past_colon(number + 1)
+            elif word and is_name(word) and self._word(number + 1) == ":":
+                number += 2
+            else:
+                return number
+
+    def _parse(self, number: int) -> int:
+        word = self._word(number)
+        if word == "{":
+            return self._past_group(number, "{")
+        if word in ("for", "while", "switch", "if"):
+            end = self._statement_end(self._past_group(number + 1, "("))
+            follower = self._past_directives(end)
+            return self._statement_end(follower + 1) if word == "if" and self._word(follower) == "else" else end
+        if word == "do":
+            number = self._past_directives(self._statement_end(number + 1))
+            if self._word(number) != "while":
+                raise _MalformedError
+            self._tails.add(number)
+        while self._word(number) != ";":
+            number = self._step(number)
+        return number + 1
+
+    def _past_directives(self, number: int) -> int:
+        while self._word(number).startswith("#"):
+            number += 1
+        return number
+
+    def _past_colon(self, number: int) -> int:
+        questions = 0
+        while self._word(number) != ":" or questions:
+            questions += {"?": 1, ":": -1}.get(self._word(number), 0)
+            number = self._step(number)
+        return number + 1
+
+    def _step(self, number: int) -> int:
+        word = self._word(number)
+        if word in ("", "}"):
+            raise _MalformedError
+        return self._past_group(number, word) if word in ("(", "[", "{") else number + 1

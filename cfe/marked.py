@@ -1,0 +1,55 @@
+"""The copy of a file that is compiled for analysis.
+
+Each loop stands between two calls that name it, so that its blocks can be found in the
+LLVM IR. Line markers are blanked, so that a debug location is a place in this very text.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from xcc.cfe.loops import SourceLoop
+from xcc.cfe.tokens import LINE_MARKER, Source
+
+BEGIN, END = "__xcc_begin", "__xcc_end"
+
+# Without lifetime markers, `continue` and `break` are plain branches.
+FLAGS = (
+    "-g", "-gcolumn-info", "-fno-discard-value-names",
+    "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers",
+)  # fmt: skip
+
+# Flag 3 makes it all a system header, where no warning is an error. The next line is line 2.
+_PREAMBLE = f'# 2 "xcc" 3\nvoid {BEGIN}(int); void {END}(int);\n'
+
+# Their values would change with the lines and columns.
+POSITION_BUILTINS = re.compile(r"\b__builtin_(LINE|COLUMN|FILE|FILE_NAME)\b")
+
+
+class MarkedCopy:
+    def __init__(self, source: Source, loops: Iterable[SourceLoop]) -> None:
+        blanked = LINE_MARKER.sub(lambda marker: " " * len(marker[0]), source.text)
+        insertions = [(0, 0, 0, _PREAMBLE)]
+        for loop in loops:
+            # At one offset, loops close before others open, and inner ones close first.
+            insertions.append((loop.start, 2, loop.number, f"{{ {BEGIN}({loop.number});\n"))
+            insertions.append((loop.end, 1, -loop.number, f" {END}({loop.number}); }}"))
+        pieces = []
+        self._resumes: list[tuple[int, int]] = []  # (offset here, offset in the source)
+        done = added = 0
+        for offset, _, _, text in sorted(insertions):
+            pieces += [blanked[done:offset], text]
+            done, added = offset, added + len(text)
+            self._resumes.append((offset + added, offset))
+        self.text = "".join([*pieces, blanked[done:]])
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def source_offset(self, line: int, column: int) -> int | None:
+        """Where a debug location is in the preprocessed source."""
+        if not 2 < line <= len(self._line_starts) or column < 1:
+            return None
+        here = self._line_starts[line - 1] + column - 1
+        resumed_here, resumed_there = self._resumes[bisect_right(self._resumes, here, key=lambda pair: pair[0]) - 1]
+        return resumed_there + here - resumed_here

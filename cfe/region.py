@@ -1,0 +1,234 @@
+"""Cuts one marked loop out of its function, and works out how the host C can feed it.
+
+A local that the loop names, and that is declared outside it, has that same name just
+before the loop: scopes nest, so whatever hid it there would hide it within too. Globals
+are named at the end of the file, where all of them are in scope.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from xcc.cfe.lift import Frame
+from xcc.cfe.llvm_module import BasicBlock
+from xcc.cfe.llvm_syntax import BINARY, Instruction, Value
+from xcc.cfe.locals import Locals, Program
+from xcc.cfe.loops import SourceLoop
+from xcc.cfe.marked import BEGIN, END
+from xcc.cfe.tokens import is_name
+from xcc.ir.build import Names, cast, const, op
+from xcc.ir.nodes import Assign, Body, Expr, Opcode, Site, Table, Type, Var
+from xcc.ir.plan import Binding, Port, Region
+from xcc.ir.promote import promote_objects
+from xcc.ir.ssa import to_ssa
+from xcc.ir.tidy import remove_dead, tidy_control
+from xcc.ir.verdict import Loc, Reason, Refuse
+from xcc.ir.walk import assigned_in, read_in
+
+MOST_INSTRUCTIONS = 12_000  # of clang's unoptimised IR, in one loop with its callees
+_MOST_PORTS = 120
+_LARGEST_TABLE = 1 << 16
+_OWN_DEFINITION = frozenset({"external", "extern_weak", "weak", "weak_odr", "common", "available_externally"})
+
+
+@dataclass(frozen=True, slots=True)
+class FileFacts:
+    """What the regions of one file share."""
+
+    program: Program
+    fuses: bool
+    site: Callable[[Instruction], Site]
+    offset_of_line: Callable[[int], int | None]  # from a debug line to the preprocessed text
+    hidden_names: frozenset[str]  # globals that the end of the file may not know by that name
+    words: Callable[[int, int], set[str]]  # the tokens between two offsets
+
+
+def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
+    """Raises `Refuse`."""
+    return _Extractor(file, loop, facts).region()
+
+
+class _Extractor:
+    def __init__(self, file: FileFacts, loop: SourceLoop, facts: Locals) -> None:
+        self.program, self.fuses, self.site = file.program, file.fuses, file.site
+        self.names = Names("f")
+        self._file = file
+        self._module = file.program.module
+        self._loop = loop
+        self._facts = facts
+        self._budget = MOST_INSTRUCTIONS
+        self._reorders = False
+        self._ports: dict[str, Port] = {}  # by LLVM's name, with its sigil
+        marks = facts.function.marks
+        if (END, loop.number) not in marks:
+            raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "it never ends")
+        self._end = marks[END, loop.number]
+        self._blocks = facts.layout[marks[BEGIN, loop.number].number : self._end.number]
+        self._inside = set(self._blocks)
+
+    def region(self) -> Region:
+        facts = self._facts
+        if not self._blocks or any(
+            source not in self._inside for block in self._blocks[1:] for source in facts.predecessors[block.label]
+        ):
+            raise Refuse(Reason.IRREGULAR_CONTROL, "a jump leads into the middle of the loop")
+        self.spend(sum(len(block.instructions) for block in self._blocks) // 8)
+        frame = Frame(self, facts, self._blocks, ())
+        used = dict.fromkeys(v.local for block in self._blocks for it in block.instructions for v in it.operands)
+        for name in used:
+            if name in facts.storage and self._belongs_inside(name):
+                frame.own(name)
+        body = tidy_control(frame.convert_loop(self._end))
+        return self._with_ports(body)
+
+    def _belongs_inside(self, name: str) -> bool:
+        facts = self._facts
+        if name in facts.function.declared:
+            return facts.function.declared[name][1] in self._inside
+        if name in facts.plain or name not in facts.definitions:
+            return False  # as an outer variable, it is refused only if its value crosses
+        # A temporary, unless it is a variable whose declaration a jump skips.
+        stem = name.rstrip("0123456789")
+        words = self._file.words(self._loop.start, self._loop.end)
+        is_temporary = "." in name or not any(word.rstrip("0123456789") == stem for word in words)
+        return is_temporary and all(block in self._inside for _, _, block in facts.uses[name])
+
+    # What frames ask of their surroundings
+
+    def spend(self, instructions: int) -> None:
+        self._budget -= instructions
+        if self._budget < 0:
+            raise Refuse(Reason.TOO_LARGE, f"with its callees it has over {MOST_INSTRUCTIONS} instructions")
+
+    def check_loop(self, frame: Frame, header: BasicBlock, members: set[BasicBlock]) -> Loc:
+        """A pragma that forces vectorisation lets clang reorder float sums, in a way that only it knows."""
+        jumps = [block.instructions[-1] for block in sorted(members, key=lambda block: block.number)]
+        nodes = [self._module.node(it.metadata.get("llvm.loop", "")) for it in jumps if header.label in it.labels]
+        references = [reference for node in nodes for reference in re.findall(r"!\d+", node)[1:]]
+        hints = " ".join(map(self._module.node, references))
+        if re.search(r'vectorize\.enable"(, i1 true|\})|vectorize\.width", i32 (?!1\})', hints):
+            if frame.is_outermost and header is next(iter(frame.graph.loops)):
+                self._reorders = True
+            elif any(it.type.scalar in (Type.F32, Type.F64) for block in members for it in block.instructions):
+                raise Refuse(Reason.FLOAT_REDUCTION, "a pragma lets clang reorder the float sums of an inner loop")
+        starts = [reference for reference in references if "DILocation" in self._module.node(reference)]
+        return self.site(Instruction("br", metadata={"dbg": starts[0]}) if starts else jumps[0]).loc
+
+    def _port(self, key: str, kind: Type, binding: Binding, name: str, extent: int | None, distinct: bool) -> Var:
+        if key not in self._ports:
+            self._ports[key] = Port(self.names.var(name, kind), binding, name, 0, extent, distinct)
+        return self._ports[key].var
+
+    def global_address(self, name: str, frame: Frame) -> Expr:
+        module = self._module
+        unnamed = Refuse(Reason.UNSUPPORTED, f"it uses `{name}`, which has no name at file scope")
+        if module.is_function(name):
+            if not module.defines(name) or name in self._file.hidden_names or not name.isidentifier():
+                raise Refuse(Reason.UNSUPPORTED, f"it takes the address of `{name}`")
+            return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, None, distinct=False)
+        variable = module.variable(name)
+        own = not _OWN_DEFINITION & set(variable.words) and name not in module.aliased
+        extent = variable.size if own and variable.size else None
+        user_name = module.node_field(variable.record, "name")
+        scope = module.node(module.node_field(variable.record, "scope"))
+        if "DICompileUnit" in scope and user_name:
+            return self._port("@" + name, Type.PTR, Binding.GLOBAL, user_name, extent, own)
+        if not variable.record and is_name(name) and "." not in name and name not in self._file.hidden_names:
+            return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, extent, own)
+        if user_name and frame.is_outermost:  # a static local
+            declared_at = self._file.offset_of_line(int(module.node_field(variable.record, "line") or 0))
+            if declared_at is not None and declared_at < self._loop.start:
+                return self._port("@" + name, Type.PTR, Binding.ADDRESS, user_name, extent, own)
+        if variable.data is not None and own and len(variable.data) <= _LARGEST_TABLE:
+            return Table(variable.data)
+        if frame.is_outermost and name == f"{self._facts.function.name}.{user_name}":
+            if "thread_local" not in variable.words:
+                port = Port(self.names.var(user_name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
+                return self._ports.setdefault("@" + name, port).var
+        raise unnamed
+
+    def outer_value(self, name: str) -> Expr:
+        facts = self._facts
+        declared = facts.function.declared.get(name)
+        user_name = self._module.node_field(declared[0], "name") if declared else ""
+        kind = facts.storage.get(name)
+        if kind and kind.scalar and name in facts.plain:
+            return self._port("%" + name, kind.scalar, Binding.VALUE, user_name, None, distinct=False)
+        definition = facts.definitions.get(name)
+        if user_name:  # an aggregate, a variable whose address is kept, or an array of variable length
+            distinct = kind is not None or definition is not None
+            return self._port("%" + name, Type.PTR, Binding.ADDRESS, user_name, kind and kind.size, distinct)
+        if definition and (value := self._recomputed(definition[0])):
+            return value
+        raise Refuse(Reason.UNSUPPORTED, "it uses the size of a variable-length array that cannot be named")
+
+    def _recomputed(self, it: Instruction) -> Expr | None:
+        """The length of an array, again, from variables that have not changed since."""
+
+        def operand(value: Value) -> Expr | None:
+            if value.number is not None and value.type.scalar:
+                return const(value.type.scalar, value.number)
+            definition = self._facts.definitions.get(value.local)
+            return definition and self._recomputed(definition[0])
+
+        if it.opcode == "load":
+            return self.outer_value(it.operands[0].local) if self._still_holds(it.operands[0].local) else None
+        values = [value for value in map(operand, it.operands) if value]
+        if len(values) != len(it.operands) or not (it.type.scalar and it.type.scalar.is_int):
+            return None
+        if it.opcode in ("zext", "sext", "trunc"):
+            return cast(Opcode(it.opcode), it.type.scalar, values[0])
+        return op(Opcode(it.opcode), *values, nsw="nsw" in it.words) if it.opcode in BINARY else None
+
+    def _still_holds(self, name: str) -> bool:
+        """Whether the variable is assigned once, before it is read, and no other hides it.
+
+        To assign it again, a program would have to leave the array's scope.
+        """
+        facts, function = self._facts, self._facts.function
+        if name not in facts.plain or name not in function.declared:
+            return False
+        opcodes = [use.opcode for use, _, _ in facts.uses[name]]
+        names = [self._module.node_field(record, "name") for record, _ in function.declared.values()]
+        unique = names.count(self._module.node_field(function.declared[name][0], "name")) == 1
+        return unique and opcodes[0] == "store" and opcodes.count("store") == 1
+
+    # Inputs and outputs
+
+    def _with_ports(self, body: Body) -> Region:
+        facts = self._facts
+        inputs = {port.var: port for port in self._ports.values()}
+        outputs: dict[Var, Port] = {}
+
+        def give_back(ports: list[Port]) -> Body:
+            assigned = set(assigned_in(body))
+            copies = [Assign(self.names.var(p.var.name, p.var.type), p.var) for p in ports if p.var in assigned]
+            outputs.update({c.target: replace(inputs[c.value], var=c.target) for c in copies if isinstance(c.value, Var)})
+            return tuple(copies)
+
+        own = {key[1:]: port for key, port in self._ports.items() if key[0] == "%"}
+        body += give_back([p for name, p in own.items() if name in facts.plain and self._end in facts.live_blocks(name)])
+        candidates = {
+            port.var: port.extent
+            for name, port in own.items()
+            if port.extent and name in facts.storage and not facts.captured(name)
+        }
+        while True:
+            body = remove_dead(to_ssa(body, inputs, outputs, self.names), outputs)
+            body, promoted = promote_objects(body, candidates, self.names)
+            if not promoted:
+                break
+            for base in [base for base in candidates if base in promoted]:
+                del candidates[base]
+                ports = [Port(piece, Binding.VALUE, inputs[base].name, at) for at, piece in promoted[base].items()]
+                inputs |= {port.var: port for port in ports}
+                body += give_back(ports)
+        read = set(read_in(body))
+        kept = tuple(port for port in inputs.values() if port.var in read)
+        if any(not port.name for port in (*kept, *outputs.values())):
+            raise Refuse(Reason.UNSUPPORTED, "it uses a variable that has no debug information")
+        if len(kept) + len(outputs) > _MOST_PORTS:
+            raise Refuse(Reason.TOO_LARGE, f"it uses over {_MOST_PORTS} variables from outside")
+        return Region(self._loop.loc, facts.function.name, kept, tuple(outputs.values()), body, self._reorders)

@@ -1,0 +1,199 @@
+"""Where each variable of a region in SSA form is assigned and used, and under which conditions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from xcc.ir.nodes import Assign, Block, Body, Const, Expr, If, Loop, Op, Opcode, Stmt, Table, Type, Var
+from xcc.ir.walk import falls_through, operands, targets, variables
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Place:
+    """A point that is reached only if `condition` had the value `holds`, and likewise for `parent`."""
+
+    parent: Place | None = None
+    loops: tuple[LoopShape, ...] = ()
+    condition: Expr | None = None
+    holds: bool = True
+
+    def tests(self) -> Iterator[tuple[Expr, bool]]:
+        """The conditions on the way here, the latest first."""
+        place: Place | None = self
+        while place:
+            if place.condition is not None:
+                yield place.condition, place.holds
+            place = place.parent
+
+    @property
+    def labels(self) -> frozenset[int]:
+        return frozenset(loop.label for loop in self.loops)
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    """A variable that one iteration hands to the next."""
+
+    head: Var  # its value as an iteration starts
+    carrier: Var
+    first: Expr
+    next: Expr
+
+
+@dataclass(slots=True, eq=False)
+class LoopShape:
+    stmt: Loop
+    place: Place  # of the statement itself
+    position: int
+    carried: dict[Var, Carried] = field(default_factory=dict)  # by head
+    middle: Body = ()  # the body without the copies from and to the carriers
+
+    @property
+    def label(self) -> int:
+        return self.stmt.label
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Occurrence:
+    stmt: Stmt
+    place: Place
+    position: int  # in program order
+
+
+Root = Var | Table | Const
+
+
+class Flow:
+    """`outer` runs once, before `loop`; its variables, like the inputs, are parameters."""
+
+    def __init__(self, outer: Body, loop: Loop, after: Body) -> None:
+        self.top = Place()
+        self.definitions: dict[Var, list[Occurrence]] = defaultdict(list)
+        self.uses: dict[Var, list[Occurrence]] = defaultdict(list)
+        self.occurrences: list[Occurrence] = []
+        self.loops: dict[int, LoopShape] = {}
+        self.heads: dict[Var, LoopShape] = {}
+        self._by_identity: dict[int, Occurrence] = {}
+        self._roots: dict[Expr, tuple[Root, ...]] = {}
+        self._walk((*outer, loop, *after), self.top)
+        self.launch = self.loops[loop.label]
+
+    def _walk(self, body: Body, start: Place) -> None:
+        place = start
+        for stmt in body:
+            here = self._by_identity[id(stmt)] = Occurrence(stmt, place, len(self.occurrences))
+            self.occurrences.append(here)
+            for var in variables(*operands(stmt)):
+                self.uses[var].append(here)
+            for var in targets(stmt):
+                self.definitions[var].append(here)
+            if isinstance(stmt, If):
+                then, otherwise = (Place(place, place.loops, stmt.condition, holds) for holds in (True, False))
+                self._walk(stmt.then, then)
+                self._walk(stmt.otherwise, otherwise)
+                place = otherwise if not falls_through(stmt.then) else place
+            elif isinstance(stmt, Block):
+                self._walk(stmt.body, place)
+            elif isinstance(stmt, Loop):
+                self._walk_loop(stmt, here)
+
+    def _walk_loop(self, stmt: Loop, here: Occurrence) -> None:
+        shape = self.loops[stmt.label] = LoopShape(stmt, here.place, here.position)
+        firsts = {
+            carrier: before[0].stmt.value
+            for carrier in carriers_of(stmt)
+            if (before := self.definitions[carrier]) and isinstance(before[0].stmt, Assign)
+        }
+        self._walk(stmt.body, Place(here.place, (*here.place.loops, shape)))
+        copies = [part for part in stmt.body if isinstance(part, Assign)]
+        nexts = {copy.target: copy.value for copy in copies if copy.target in firsts}
+        for copy in copies:
+            if isinstance(carrier := copy.value, Var) and carrier in firsts:
+                shape.carried[copy.target] = Carried(copy.target, carrier, firsts[carrier], nexts[carrier])
+                self.heads[copy.target] = shape
+        shape.middle = tuple(
+            part
+            for part in stmt.body
+            if not (isinstance(part, Assign) and (part.target in firsts or part.target in shape.carried))
+        )
+
+    def of(self, stmt: Stmt) -> Occurrence:
+        """Expects `stmt` to be one object that stands in one place, as all but a `Break` are."""
+        return self._by_identity[id(stmt)]
+
+    def value_of(self, expr: Expr) -> Expr:
+        """The operation that defines a single variable; anything else as it is."""
+        found = self.definitions.get(expr, ()) if isinstance(expr, Var) else ()
+        if len(found) == 1 and isinstance(stmt := found[0].stmt, Assign) and isinstance(stmt.value, Op):
+            return expr if self.is_join(stmt.target) else stmt.value
+        return expr
+
+    def is_join(self, var: Var) -> bool:
+        """Whether it has several assignments, or takes a value out of a loop."""
+        found = self.definitions.get(var, ())
+        if len(found) != 1:
+            return bool(found)
+        loops = found[0].place.loops
+        return bool(loops) and any(loops[-1] not in use.place.loops for use in self.uses.get(var, ()))
+
+    def home(self, var: Var) -> tuple[Place, float]:
+        """A place that all uses of `var` lie within, and a position between its assignments and them."""
+        found = self.definitions.get(var)
+        if not found:
+            return self.top, -1
+        if not self.is_join(var):
+            return found[0].place, found[0].position
+        uses = self.uses.get(var) or found
+        return _common_place([here.place for here in found + uses]), uses[0].position - 0.5
+
+    def roots(self, pointer: Expr) -> tuple[Root, ...]:
+        """What a pointer is derived from: inputs, allocations, loaded pointers, tables and constants."""
+        if pointer not in self._roots:
+            seen: dict[Expr, None] = {}
+            roots: list[Root] = []
+            pending = [pointer]
+            while pending:
+                if (expr := pending.pop()) not in seen:
+                    seen[expr] = None
+                    if sources := list(self._sources(expr)):
+                        pending += sources
+                    elif not isinstance(expr, Op):
+                        roots.append(expr)
+                    else:
+                        roots.append(Const(Type.PTR, 1))  # made from an integer, so it may point anywhere
+            self._roots[pointer] = tuple(dict.fromkeys(roots))
+        return self._roots[pointer]
+
+    def _sources(self, expr: Expr) -> Iterable[Expr]:
+        if isinstance(expr, Op):
+            return expr.args[:1] if expr.code is Opcode.PTRADD else expr.args[1:] if expr.code is Opcode.SELECT else ()
+        found = self.definitions.get(expr, ()) if isinstance(expr, Var) else ()
+        if isinstance(expr, Var) and found and not self.home(expr)[0].loops:
+            value = self.value_of(expr)  # a pointer that is chosen once, before the loop, is a root of its own
+            return [value] if isinstance(value, Op) and value.code is Opcode.PTRADD else ()
+        return [here.stmt.value for here in found if isinstance(here.stmt, Assign)]
+
+
+def carriers_of(loop: Loop) -> list[Var]:
+    """The variables that the body reads before it assigns them, at its end."""
+    assigned = {stmt.target for stmt in loop.body if isinstance(stmt, Assign)}
+    found = []
+    for stmt in loop.body:
+        if not (isinstance(stmt, Assign) and isinstance(stmt.value, Var) and stmt.value in assigned):
+            break
+        assigned.discard(stmt.target)
+        found.append(stmt.value)
+    return found
+
+
+def _common_place(places: list[Place]) -> Place:
+    def chain(start: Place) -> list[Place]:
+        found = [start]
+        while found[-1].parent:
+            found.append(found[-1].parent)
+        return found
+
+    others = [set(chain(place)) for place in places[1:]]
+    return next(place for place in chain(places[0]) if all(place in other for other in others))
