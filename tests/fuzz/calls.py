@@ -5,7 +5,7 @@ from __future__ import annotations
 from . import expressions, loops, places, stores
 from .builder import Builder, Place, Scope
 from .model import below
-from .tree import RECORDS, Stmt, Type, group, line
+from .tree import I32, RECORDS, Stmt, Type, group, line
 
 
 def _define(b: Builder, name: str, result: str, parameters: str, *body: str | Stmt) -> None:
@@ -101,3 +101,13 @@ def error_exit(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
     if b.chance(0.5):
         return line("assert(", watched, f" != {trap});"), scope
     return line("if (", watched, f" == {trap}) fuzz_fail(2 + (int){scope.counters[0].index});"), scope
+
+
+def bounds_check(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
+    """An error exit is all that keeps a wild index from being used."""
+    type, limit = b.element_type(), b.number("entries")
+    index = below(b.name("index"), limit)
+    loaded = b.array("pick", I32, "unchecked", limit=limit).at(scope.counters, places.any_index(b, scope))
+    check = b.rng.choice((f"assert({index} < {limit});", f"if ({index} >= {limit}) fuzz_fail({index});"))
+    use, _ = stores.store(b, scope, Place(b.source(type).at(scope.counters, index), type))
+    return group(f"int {index} = {loaded};\n{check}\n", use), scope

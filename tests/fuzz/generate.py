@@ -17,6 +17,7 @@ SIMPLE = {
     stores.store: 14,
     stores.update: 4,
     stores.walking: 2.5,
+    stores.lookup: 1.5,
     stores.block_move: 1.5,
     stores.record_copy: 0.5,
     stores.swap: 0.5,
@@ -29,9 +30,10 @@ SIMPLE = {
     reductions.float_sum: 1,
     reductions.last_value: 1.5,
     reductions.recurrence: 0.5,
-    calls.indirect: 0.7,
+    calls.indirect: 1,
     calls.record_function: 0.5,
-    calls.error_exit: 1.2,
+    calls.error_exit: 1.5,
+    calls.bounds_check: 0.8,
 }
 WITH_A_LOOP = {private.row_sum: 4, private.scratch: 3.5, private.search: 2, calls.row_function: 1.5}
 
@@ -81,7 +83,7 @@ def _block(b: Builder, scope: Scope, length: int) -> Stmt:
 def _nest(b: Builder, scope: Scope, depth: int) -> Stmt:
     loop = loops.loop(b, scope)
     inner, body = loop.scope, []
-    if len(inner.own) > len(scope.own):  # the element under a bumped pointer
+    if len(inner.own) > len(scope.own):  # the loop came with a place to write
         body.append(stores.assign(b, inner.own[-1], expressions.value(b, inner, inner.own[-1].type), b.chance(0.5)))
     if depth == 1:
         return loop.around(*body, _block(b, inner, b.pick({1: 5, 2: 4, 3: 1.5})))

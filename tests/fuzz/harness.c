@@ -20,7 +20,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#if __has_feature(address_sanitizer)
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+#if __has_feature(address_sanitizer) || defined __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
@@ -46,37 +50,43 @@ static int loose_count, argument_count, exit_code;
 static struct results results;
 static jmp_buf error_exit;
 
-void fuzz_fail(int code) {
+void fuzz_fail(int code)
+{
     exit_code = code;
     longjmp(error_exit, 1);
 }
 
 /* Replaces the C library's, so that a real `assert` can fire without ending the batch. */
-void __assert_fail(const char *text, const char *file, unsigned line, const char *function) {
+void __assert_fail(const char *text, const char *file, unsigned line, const char *function)
+{
     (void)text, (void)file, (void)line, (void)function;
     fuzz_fail(-1);
 }
 
-static void require(int holds, const char *problem) {
+static void require(int holds, const char *problem)
+{
     if (!holds) {
         fprintf(stderr, "harness: %s\n", problem);
         exit(2);
     }
 }
 
-static long number(void) {
+static long number(void)
+{
     long value;
     require(fscanf(script, "%ld", &value) == 1, "the script lacks a number");
     return value;
 }
 
-static uint64_t mix(uint64_t x) {
+static uint64_t mix(uint64_t x)
+{
     x = (x ^ x >> 31) * 0x9e3779b97f4a7c15u;
     x = (x ^ x >> 29) * 0xd1342543de82ef95u;
     return x ^ x >> 32;
 }
 
-static double random_real(uint64_t bits, enum style style) {
+static double random_real(uint64_t bits, enum style style)
+{
     static const double special[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 1e30, -1e30, 1e-40};
     double spread = (double)(bits >> 40) / 1000003 * (bits & 256 ? 1 : 0.03);
     if (style == SMALL)
@@ -86,7 +96,8 @@ static double random_real(uint64_t bits, enum style style) {
     return style != POSITIVE && bits & 512 ? -spread : spread;
 }
 
-static uint64_t random_integer(uint64_t bits, long size, enum style style) {
+static uint64_t random_integer(uint64_t bits, long size, enum style style)
+{
     uint64_t sign = (uint64_t)1 << (8 * size - 1);
     const uint64_t special[] = {0, (uint64_t)-1, sign, sign - 1};
     if (style == SMALL)
@@ -97,17 +108,20 @@ static uint64_t random_integer(uint64_t bits, long size, enum style style) {
 }
 
 /* Little-endian. Under AddressSanitizer, only what has been stored is then accessible. */
-static void store(char *to, const void *from, long size) {
+static void store(char *to, const void *from, long size)
+{
     ASAN_UNPOISON_MEMORY_REGION(to, size);
     memcpy(to, from, size);
 }
 
-static void note_loose(struct loose item) {
+static void note_loose(struct loose item)
+{
     require(loose_count < MOST_ITEMS, "too many arrays");
     loose[loose_count++] = item;
 }
 
-static void fill_random(void) {
+static void fill_random(void)
+{
     char *start = arena_end + number();
     long size = number(), is_float = number(), count = number(), stride = number();
     enum style style = (enum style)number();
@@ -122,7 +136,8 @@ static void fill_random(void) {
         note_loose((struct loose){start, count, stride, size, 0});
 }
 
-static void fill_given(void) {
+static void fill_given(void)
+{
     char *start = arena_end + number();
     long size = number(), count = number();
     for (long k = 0; k < count; k++) {
@@ -131,7 +146,8 @@ static void fill_given(void) {
     }
 }
 
-static void fill_pointers(void) {
+static void fill_pointers(void)
+{
     char *start = arena_end + number();
     long count = number(), size = sizeof(char *);
     for (long k = 0; k < count; k++) {
@@ -141,7 +157,8 @@ static void fill_pointers(void) {
     note_loose((struct loose){start, count, size, size, 1});
 }
 
-static void settle(const struct loose *item) {
+static void settle(const struct loose *item)
+{
     for (long k = 0; k < item->count; k++) {
         char *at = item->start + k * item->stride;
         union {
@@ -158,7 +175,8 @@ static void settle(const struct loose *item) {
     }
 }
 
-static uint64_t hash(uint64_t state, const void *start, long bytes) {
+static uint64_t hash(uint64_t state, const void *start, long bytes)
+{
     for (long k = 0; k < bytes; k += 8) {
         uint64_t word;
         memcpy(&word, (const char *)start + k, 8);
@@ -167,7 +185,8 @@ static uint64_t hash(uint64_t state, const void *start, long bytes) {
     return state;
 }
 
-static void start_call(void) {
+static void start_call(void)
+{
     arena_bytes = (number() + MARGIN) / 8 * 8;
     require(arena_bytes < ARENA_BYTES / 2, "the arena is too small");
     memset(arena_end - arena_bytes, 0x5a, arena_bytes);
@@ -176,12 +195,14 @@ static void start_call(void) {
     loose_count = argument_count = exit_code = 0;
 }
 
-static union argument *next_argument(void) {
+static union argument *next_argument(void)
+{
     require(argument_count < MOST_ITEMS, "too many arguments");
     return &arguments[argument_count++];
 }
 
-static void call(const struct program *program) {
+static void call(const struct program *program)
+{
     errno = EXDEV; /* which no kernel sets, and none may clear */
     if (!setjmp(error_exit))
         program->enter(arguments, &results);
@@ -195,7 +216,8 @@ static void call(const struct program *program) {
     printf(" %016lx/%d/%d", (unsigned long)state, exit_code, error);
 }
 
-int main(int argc, char **argv) {
+int main(int argc, char **argv)
+{
     unsigned seconds = argc > 1 ? (unsigned)atoi(argv[1]) : DEFAULT_SECONDS; /* for each program */
 #ifdef FUZZ_SCRIPT
     static char text[] = FUZZ_SCRIPT;
@@ -215,19 +237,36 @@ int main(int argc, char **argv) {
             printf("%ld", current);
             alarm(seconds);
             break;
-        case 'C': start_call(); break;
-        case 'F': fill_random(); break;
-        case 'W': fill_given(); break;
-        case 'R': fill_pointers(); break;
-        case 'I': next_argument()->integer = number(); break;
-        case 'D': next_argument()->real = (double)number() / 7; break;
-        case 'P': next_argument()->pointer = arena_end + number(); break;
-        case 'X': call(&fuzz_programs[current]); break;
+        case 'C':
+            start_call();
+            break;
+        case 'F':
+            fill_random();
+            break;
+        case 'W':
+            fill_given();
+            break;
+        case 'R':
+            fill_pointers();
+            break;
+        case 'I':
+            next_argument()->integer = number();
+            break;
+        case 'D':
+            next_argument()->real = (double)number() / 7;
+            break;
+        case 'P':
+            next_argument()->pointer = arena_end + number();
+            break;
+        case 'X':
+            call(&fuzz_programs[current]);
+            break;
         case 'E':
             printf("\n");
             fflush(stdout);
             break;
-        default: require(0, "the script has an unknown letter");
+        default:
+            require(0, "the script has an unknown letter");
         }
     }
     return 0;

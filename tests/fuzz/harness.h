@@ -40,4 +40,7 @@ extern const struct program fuzz_programs[];
 /* An error exit, which returns to the harness. */
 __attribute__((noreturn)) void fuzz_fail(int code);
 
-static inline int truncated(double x) { return x > -30000 && x < 30000 ? (int)x : 0; }
+static inline int truncated(double x)
+{
+    return x > -30000 && x < 30000 ? (int)x : 0;
+}

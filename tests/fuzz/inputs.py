@@ -27,6 +27,8 @@ def _twists(program: Program) -> list[str]:
     twists = ["overlap"] * 5 + [name for name in ("stride", "step", "shift", "trap", "target") if name in names] * 2
     if any(array.role in ("scatter", "offsets") or array.levels > 1 for array in program.arrays):
         twists += ["duplicate"] * 3
+    if any(array.role == "unchecked" for array in program.arrays):
+        twists += ["wild"] * 2
     if any(array.role == "tame" for array in program.arrays):
         twists += ["control"] * 3
     return twists

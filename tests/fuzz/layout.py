@@ -17,6 +17,7 @@ from .tree import I32
 SMALL, MIXED, WILD, POSITIVE = range(4)  # enum style in harness.c
 CONTROL = ("gather", "scatter", "bound")
 POINTER_SIZE = 8
+WILD_INDEX = 1 << 22  # far past the end of any array
 
 
 @dataclass(eq=False)
@@ -110,15 +111,18 @@ def _spoil(items: list[int], rng: random.Random, offset: int = 0) -> None:
         items[other] = items[one] + offset
 
 
-def _indices(each: Slice, values: Values, duplicate: bool, rng: random.Random) -> list[int]:
-    role, count = each.array.role, each.count
+def _indices(each: Slice, values: Values, twist: str, rng: random.Random) -> list[int]:
+    role, count, duplicate = each.array.role, each.count, twist == "duplicate"
     if role == "chain":
         return [rng.randint(-1, (k - 1) // 2) for k in range(each.first, each.first + count)]
     limit = each.array.limit.top(values)
     if role == "bound":
         return [limit]
-    if role == "gather":
-        return rng.choices(range(limit), k=count)
+    if role in ("gather", "unchecked"):
+        items = rng.choices(range(limit), k=count)
+        if (role, twist) == ("unchecked", "wild"):
+            items[rng.randrange(count)] = WILD_INDEX
+        return items
     if role == "scatter":
         items = rng.sample(range(limit), count)
         if duplicate:
@@ -135,10 +139,10 @@ def _words(letter: str, *numbers: int) -> str:
     return " ".join([letter, *map(str, numbers)])
 
 
-def _fill(each: Slice, values: Values, duplicate: bool, style: int, rng: random.Random) -> list[str]:
+def _fill(each: Slice, values: Values, twist: str, style: int, rng: random.Random) -> list[str]:
     array = each.array
     if array.role not in ("data", "tame", "counts"):
-        return [_words("W", each.start, each.unit, each.count, *_indices(each, values, duplicate, rng))]
+        return [_words("W", each.start, each.unit, each.count, *_indices(each, values, twist, rng))]
     style = SMALL if array.role == "counts" else style
     steps, offset = [], each.start
     for _, type in array.type.fields or (("", array.type),):
@@ -172,14 +176,14 @@ def script(program: Program, call: Call, used: set[str]) -> list[str]:
     rng = random.Random(call.seed + 1)
     slices = [Slice(array, spans) for array, spans in reach.items()]
     lowest = _place(slices, _choose_pair(slices, call.twist, values, rng), rng)
-    style, duplicate = rng.choice((SMALL, SMALL, MIXED, MIXED, MIXED, WILD, POSITIVE)), call.twist == "duplicate"
+    style = rng.choice((SMALL, SMALL, MIXED, MIXED, MIXED, WILD, POSITIVE))
     steps, pointers = [], {}
     # Where two overlap, the one whose contents are restricted is filled last.
     for each in sorted(slices, key=lambda each: each.array.role not in ("data", "tame")):
-        name, filling = each.array.input.name, _fill(each, values, duplicate, style, rng)
+        name, filling = each.array.input.name, _fill(each, values, call.twist, style, rng)
         pointers[name] = each.start - each.first * each.unit
         if each.array.levels > 1:
-            tables, lowest = _tables(each, lowest, duplicate, rng)
+            tables, lowest = _tables(each, lowest, call.twist == "duplicate", rng)
             filling, pointers[name] = filling + tables, lowest
         steps += filling if name in used else []
     arguments = []

@@ -150,7 +150,9 @@ def _reloaded(b: Builder, scope: Scope, size: str) -> Loop:
     i = b.name("i")
     counter = _over(b, i, size)
     bound = b.array("bound", I32, "bound", limit=counter.extent).at((), constant(0))
-    return Loop(f"for (int {i} = 0; {i} < {bound}; {i}++) {{\n", "}\n", _inside(b, scope, counter))
+    inner = _inside(b, scope, counter)
+    target = Place(b.output(I32, "tame").at(inner.counters, counter.index), I32, tame=True)
+    return Loop(f"for (int {i} = 0; {i} < {bound}; {i}++) {{\n", "}\n", inner.owning(target))
 
 
 def _triangular(b: Builder, scope: Scope, _: str) -> Loop:

@@ -102,6 +102,7 @@ class Array:
     The role says what it may hold, and so what it may overlap:
     data: anything. tame: see TAME_LIMIT. counts: small numbers, so `++` cannot overflow.
     gather, scatter: indices below `limit`; a scatter's are distinct but for a near miss.
+    unchecked: like gather, but in some calls one index is wild.
     offsets: row starts up to `limit`. chain: a lower index or -1. bound: the value of `limit`.
     """
 

@@ -38,6 +38,15 @@ def update(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
     return assign(b, target, expressions.value(b, scope, target.type), b.chance(0.75)), scope
 
 
+def lookup(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
+    """Reads a table through indices that, in some layouts, the store itself changes."""
+    limit = b.number("entries")
+    index = below(b.array("pick", I32, "gather", limit=limit).at(scope.counters, places.any_index(b, scope)), limit)
+    entry = Place(b.source(b.integer).at(scope.counters, index), b.integer)
+    target = Place(b.output(I32, "tame").at(scope.counters, places.distinct_index(b, scope)), I32, tame=True)
+    return assign(b, target, expressions.combined(b, scope, entry, expressions.integer(b, scope, 1))), scope
+
+
 def walking(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
     """`*w++` or `a[k++]` through the whole nest. Under a condition it is a compaction."""
     if not all(counter.countable for counter in scope.counters):

@@ -1,0 +1,115 @@
+"""The fuzzer's programs are sound, its runner and shrinker can fail, and xcc passes it."""
+
+import hashlib
+import random
+import re
+import sys
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from tests import support
+from tests.fuzz import Subject, emit, fuzz, sanitized_clang
+from tests.fuzz.generate import generate
+from tests.fuzz.runner import SANITIZE, Outcome, Runner
+from tests.fuzz.tree import replacements, walk
+from tests.fuzz.wrong_cc import OUTER_LOOP
+
+WRONG_CC = support.ROOT / "tests" / "fuzz" / "wrong_cc.py"
+COMMAND = [sys.executable, "-m", "tests.fuzz"]
+
+
+def wrong(fault, **settings):
+    return Subject([sys.executable, str(WRONG_CC), fault, *support.reference_command()], **settings)
+
+
+def test_a_seed_gives_one_program_in_every_process():
+    digest = "import hashlib; from tests.fuzz import emit, generate; " + (
+        "print(hashlib.sha256(repr(emit.unit([generate.generate(s) for s in range(40)])).encode()).hexdigest())"
+    )
+    expected = hashlib.sha256(repr(emit.unit([generate(seed) for seed in range(40)])).encode()).hexdigest()
+    for hash_seed in ("1", "2"):
+        done = support.call([sys.executable, "-c", digest], cwd=support.ROOT, env={"PYTHONHASHSEED": hash_seed})
+        assert support.succeeds(done).stdout.decode().strip() == expected
+    assert len({emit.unit([generate(seed)]).scripts for seed in range(40)}) == 40
+
+
+def cut_at_random(program):
+    rng = random.Random(program.seed)
+    nodes = [node for root in (program.body, program.helpers) for node in walk(root, {}) if replacements(node)]
+    return replace(program, cuts={node: rng.choice(replacements(node)) for node in nodes if rng.random() < 0.15})
+
+
+def test_programs_have_no_undefined_behaviour_even_when_cut(tmp_path):
+    source = tmp_path / "empty.c"
+    source.write_text("int main(void) { return 0; }\n")
+    if support.reference(*SANITIZE, source, "-o", tmp_path / "empty").returncode:
+        pytest.skip("this clang has no sanitizer libraries")
+    programs = [generate(seed) for seed in range(50)]
+    outcomes = Runner(sanitized_clang(), tmp_path).check([*programs, *map(cut_at_random, programs)], ["-O2"])
+    assert outcomes == [Outcome()] * 100
+
+
+def test_each_twist_exposes_a_loop_that_is_otherwise_independent(tmp_path):
+    """Reversing a loop with no guard is right in the plain calls, and must show in the twisted ones."""
+    runner, exposed = Runner(wrong("reverse"), tmp_path), Counter()
+    programs = [generate(seed) for seed in range(1200)]
+    programs = [each for each in programs if re.search(OUTER_LOOP, emit.unit([replace(each, calls=())]).source, re.M)]
+    twists = ("none", "overlap", "control", "stride", "duplicate", "trap")
+    variants = [
+        replace(program, calls=tuple(call for call in program.calls if call.twist == twist))
+        for program in programs
+        for twist in twists
+    ]
+    faults = iter([outcome.fault for outcome in runner.check(variants, ["-O0"])])
+    for _ in programs:
+        failed = [twist for twist in twists if next(faults)]
+        exposed.update(failed if "none" not in failed else [])
+    assert set(exposed) == set(twists[1:])
+
+
+def test_a_difference_is_shrunk_to_a_file_that_stands_alone(tmp_path):
+    summary = fuzz(range(50), wrong("reverse"), flags=["-O1"], keep=tmp_path, most_shrunk=1)
+    failure = summary.failures[0]
+    assert failure.fault == "difference"
+
+    def kernel(text):
+        return text.partition("/* Seed")[2].partition("static void p0_enter")[0]
+
+    saved = failure.path.read_text()
+    assert len(kernel(saved)) < 0.6 * len(kernel(emit.unit([generate(failure.seed)]).source))
+
+    (tmp_path / "kernels.c").write_text(saved)
+    support.succeeds(support.call([*wrong("reverse").command, "-O1", "kernels.c", "-o", "bad", "-lm"], cwd=tmp_path))
+    good, bad = support.run(support.build_reference(failure.path, tmp_path / "good")), support.run(tmp_path / "bad")
+    assert good.status == bad.status == 0
+    assert len(good.stdout.split()) == 2  # the program's number, and a single call
+    assert good.stdout != bad.stdout
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang"])
+def test_a_run_that_dies_is_blamed_on_its_program(fault):
+    summary = fuzz(range(4), wrong(fault, seconds=2), flags=["-O0"])
+    assert [(failure.seed, failure.fault) for failure in summary.failures] == [(1, fault)]
+
+
+def test_a_failed_build_is_blamed_on_its_program():
+    expected = [seed for seed in range(25) if "switch (" in emit.unit([generate(seed)]).source]
+    assert expected
+    summary = fuzz(range(25), wrong("reject"), flags=["-O0"])
+    assert [(failure.seed, failure.fault) for failure in summary.failures] == [(seed, "build") for seed in expected]
+
+
+def test_the_command_fails_if_a_program_does(tmp_path):
+    options = ["--count", "1", "--jobs", "1", "--shrink", "0", "--keep", tmp_path, "--flags=-O2 -Dout=)"]
+    done = support.call([*COMMAND, *options], cwd=support.ROOT)
+    assert done.returncode == 1
+    assert b"1 invalid" in done.stdout
+    assert (tmp_path / "seed_0.c").exists()
+
+
+def test_xcc_agrees_with_clang_and_runs_most_programs_in_parallel(tmp_path):
+    summary = fuzz(range(175), keep=tmp_path, most_shrunk=0)  # a batch for each set of flags
+    assert summary.failures == []
+    assert summary.parallel_share >= 0.5, str(summary)
