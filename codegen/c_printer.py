@@ -44,7 +44,7 @@ ELEMENTWISE = {
 }  # fmt: skip
 SIGNED_ELEMENTWISE = {C.SMIN: "min", C.SMAX: "max", C.ABS: "abs"}
 
-_MAX_NESTING = 24  # clang 19 allows 256 open brackets, and an operation may open four
+MAX_NESTING = 24  # clang 19 allows 256 open brackets, and an operation may open four
 
 
 def c_type(kind: Type) -> str:
@@ -103,11 +103,12 @@ def _bit_cast(source: Type, kind: Type, text: str) -> str:
 
 
 class Externals:
-    """What the functions of one file share: constant tables, and the C library's prototypes."""
+    """What the functions of one file share: types, constant tables, and the C library's prototypes."""
 
     def __init__(self) -> None:
         self._tables: dict[bytes, str] = {}
         self._calls: dict[str, Call] = {}
+        self._definitions: dict[str, None] = {}
 
     def table(self, data: bytes) -> str:
         return self._tables.setdefault(data, f"xcc_table{len(self._tables)}")
@@ -116,12 +117,17 @@ class Externals:
         if call.sets_errno or call.name not in self._calls:
             self._calls[call.name] = call
 
+    def define(self, text: str) -> None:
+        """Adds `text` to the head of the file, unless it is there."""
+        self._definitions[text] = None
+
     def lines(self) -> list[str]:
         lines = [
             f"typedef {declaration(c_type(kind), f'xcc_any_{kind.value}')} __attribute__((aligned(1), may_alias));"
             for kind in Type
             if kind is not Type.I1
         ]
+        lines += self._definitions
         lines += map(_prototype, self._calls.values())
         for data, name in self._tables.items():
             pieces = "\n    ".join(c_string(data[at : at + 28]) for at in range(0, len(data) or 1, 28))
@@ -263,11 +269,9 @@ class Printer:
             case _:
                 raise ValueError(f"no C for {type(stmt).__name__} in this piece of a plan")
 
-    def counted_loop(self, loop: For, pragma: str = "") -> None:
+    def counted_loop(self, loop: For) -> None:
         index, count = self.name(loop.index), self.local("long", "count")
         self.line(f"{count} = {self.text(loop.count)};")
-        if pragma:
-            self.line(f"#pragma clang loop {pragma}")
         head = f"for ({index} = 0; (long){index} < {count}; {index} = (long){index} + 1)"
         with self.breakable(loop.label), self.looping(head, loop.label):
             self.body(loop.body)
@@ -299,7 +303,7 @@ class Printer:
         self._nesting += 1
         text = self.operation(expr)
         self._nesting -= 1
-        return self.saved(expr.type, text) if self._nesting % _MAX_NESTING == _MAX_NESTING - 1 else text
+        return self.saved(expr.type, text) if self._nesting % MAX_NESTING == MAX_NESTING - 1 else text
 
     def saved(self, kind: Type, text: str) -> str:
         name = self.local(c_type(kind), "")

@@ -1,31 +1,300 @@
-"""Chooses the forms of kernel that a loop gets. The runtime times them against each other."""
+"""Chooses the forms of kernel that a loop gets. The runtime times them against each other.
+
+Beside the plain loop there are three candidates: lanes across the launch loop, lanes across
+inner loops, and register tiles. Each is first a scalar program in which some loops are marked
+for lanes. The cheapest are then fitted to each instruction set.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
+from xcc.codegen.addresses import mentions, stride
+from xcc.codegen.aliasing import Aliasing, type_of
+from xcc.codegen.cost import lanes_cost, scalar_cost, streams
+from xcc.codegen.folds import Carried
+from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
 from xcc.codegen.isa import Isa
-from xcc.ir.nodes import Body, Call, For, Loop
-from xcc.ir.walk import statements
+from xcc.codegen.lanes import STREAMS, Lanes, inline_square_roots, plan_lanes, trips
+from xcc.codegen.liveness import carried_by
+from xcc.codegen.packing import PACKED, pack_reused_loads
+from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
+from xcc.codegen.promote import promote_invariants
+from xcc.codegen.tidy import size_of, tidy
+from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
+from xcc.ir.build import Names, all_of
+from xcc.ir.nodes import TRUE, Body, Call, Expr, For, Load, Loop, Stmt, Store, Type, Var
+from xcc.ir.walk import assigned_in, bodies, rewrite, statements
+
+_LARGEST_TILE = 3000  # statements and operations; beyond them, only the plain loop
+_LARGEST_IN_LANES = 1200  # likewise, for all the loops of one form that run in lanes
+_LARGEST_JAMMED = 80
+
+_LEAST_GAIN = 1.25  # over scalar code
+_CLOSE_SECOND = 1.3
+_UNROLLED_IN_LANES = 16
+_UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
+_TILE_ROWS = 6
+_ROWS_TO_REPAY_PACKING = 96
+_ROWS_FOR_STREAMS = 6 * STREAMS
 
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
-    """`body` runs a whole tile."""
+    """`body` runs a whole tile. Unless `usable` holds, which reads variables of `setup`, the plain loop runs."""
 
     form: int
     isas: tuple[Isa, ...]
     description: str
     body: Body
+    lanes: Mapping[int, Lanes] = field(default_factory=dict)
+    usable: Expr = TRUE
     needs_apart: bool = False
     granule: int = 1
 
 
-def plain_kernel(tile: Body, isas: tuple[Isa, ...]) -> Kernel:
-    """The loop as written, for wider vectors too if clang might vectorise one of its innermost loops."""
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """`body` holds the launch loop, which has `label`, among the statements of its folds."""
 
-    def may_vectorise(loop: For) -> bool:
-        return not any(isinstance(stmt, For | Loop | Call) for stmt in statements(loop.body))
+    body: Body
+    label: int
+    carried: Carried
+    shared: Collection[Var]  # the inputs, and the variables of `setup`
 
-    wide = any(isinstance(stmt, For) and may_vectorise(stmt) for stmt in statements(tile))
-    return Kernel(0, isas if wide else isas[:1], "plain loop", tile)
+
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    body: Body
+    marked: tuple[int, ...]
+    cost: float
+    needs_apart: bool
+    description: str
+    granule: int = 1
+
+
+def choose_kernels(tile: Tile, isas: tuple[Isa, ...], names: Names) -> list[Kernel]:
+    """The plain loop first. The `Alloc`s in each kernel are still to be placed."""
+    chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
+    chosen = chooser.candidates() if size_of(tile.body) <= _LARGEST_TILE else []
+    kernels = [
+        kernel
+        for form, candidate in enumerate(reversed(chosen), 1)
+        for isa in isas
+        if (kernel := chooser.fitted(candidate, form, isa))
+    ]
+    wide = any(isinstance(stmt, For) and _clang_may_vectorise(stmt) for stmt in statements(tile.body))
+    return [Kernel(0, isas if wide else isas[:1], "plain loop", tile.body), *kernels]
+
+
+def _clang_may_vectorise(loop: For) -> bool:
+    inner = list(statements(loop.body))
+    if any(isinstance(stmt, Loop | Call) or (isinstance(stmt, For) and trips(stmt) > 16) for stmt in inner):
+        return False
+    return not any(var.type.is_float for var in carried_by(loop))
+
+
+def _loop(body: Body, label: int) -> For:
+    return next(stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.label == label)
+
+
+def _with_loop(body: Body, label: int, replacement: Body) -> Body:
+    return rewrite(body, lambda stmt: replacement if isinstance(stmt, For) and stmt.label == label else (stmt,))
+
+
+def _places(body: Body, labels: Collection[int]) -> str:
+    lines = sorted({_loop(body, label).loc.line for label in labels})
+    return f"the loop at line {lines[0]}" if len(lines) == 1 else f"the loops at lines {', '.join(map(str, lines))}"
+
+
+class _Chooser:
+    """Costs are judged for the `typical` instruction set."""
+
+    def __init__(self, tile: Tile, typical: Isa, names: Names) -> None:
+        self._tile, self._typical, self._names = tile, typical, names
+        self._lane = names.var("lane", Type.I64)
+
+    def candidates(self) -> list[_Candidate]:
+        """The best first."""
+        names = self._names
+        body = tidy(split_bulk_accesses(tidy(inline_square_roots(self._tile.body, names)), names))
+        narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
+        scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
+        launch = self._across_launch(body)
+        inner = self._register_tiles(narrow) or self._across_inner_loops(narrow)
+        found = [inner, launch and self._in_streams(launch), launch]
+        ranked = sorted((c for c in found if c and c.cost * _LEAST_GAIN < scalar), key=lambda c: c.cost)
+        return [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
+
+    def _flattened(self, body: Body, longest: int) -> Body:
+        """Unrolling may make a count constant, and a private array may then become variables."""
+        for _ in range(2):
+            body = tidy(unroll_short_loops(body, longest, self._names))
+        return tidy(dissolve_private_arrays(body, self._names))
+
+    def _promoted(self, body: Body, aliasing: Aliasing, label: int | None = None) -> Body:
+        loop = _loop(body, self._tile.label if label is None else label)
+        inner = promote_invariants(loop.body, aliasing, self._names)
+        return tidy(_with_loop(body, loop.label, (replace(loop, body=inner),)))
+
+    def _packed(self, body: Body, label: int, aliasing: Aliasing) -> Body:
+        loop = pack_reused_loads(_loop(body, label), self._tile.shared, aliasing, self._names)
+        return _with_loop(body, label, (loop,))
+
+    def _plan(self, body: Body, label: int, isa: Isa, aliasing: Aliasing) -> tuple[Body, Lanes, Expr] | None:
+        """`body` with storage for each lane of one loop, its lanes, and the condition for using them."""
+        loop, lanes = _loop(body, label), None
+        for _ in range(2):  # the storage depends on the number of lanes, which does not depend on it
+            storage = spread_over_lanes(loop.body, self._lane, lanes.width * lanes.parts if lanes else 64, self._names)
+            spread = body
+            if storage.allocations:
+                spread = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
+            planned = plan_lanes(_loop(spread, label), self._lane, self._tile.carried, isa, aliasing, self._names)
+            if planned is None:
+                return None
+            lanes = replace(planned, width=lanes.width, parts=lanes.parts) if lanes else planned
+            if not storage.allocations:
+                break
+        assert lanes is not None
+        return spread, lanes, all_of(storage.fits)
+
+    def _cost_in_lanes(self, body: Body, label: int) -> float | None:
+        loop = _loop(body, label)
+        if size_of(loop.body) > _LARGEST_IN_LANES or _suits_clang(loop):
+            return None
+        plan = self._plan(body, label, self._typical, Aliasing())
+        return None if plan is None else trips(loop) * lanes_cost(plan[1])
+
+    def _across_launch(self, body: Body) -> _Candidate | None:
+        label, aliasing = self._tile.label, Aliasing()
+        if not _loop(body, label).independent:
+            return None
+        body = self._packed(self._promoted(self._flattened(body, _UNROLLED_IN_LANES), aliasing), label, aliasing)
+        cost = self._cost_in_lanes(body, label)
+        return (
+            None if cost is None else _Candidate(body, (label,), cost, aliasing.needs_apart, "SIMD across iterations")
+        )
+
+    def _in_streams(self, launch: _Candidate) -> _Candidate | None:
+        """Where each iteration reads a row of its own, gives each lane a run of consecutive rows."""
+        loop = _loop(launch.body, self._tile.label)
+        plan = self._plan(launch.body, loop.label, self._typical, Aliasing())
+        if plan is None or plan[1].in_order or not may_reorder(loop.body):
+            return None
+        lanes = plan[1]
+        loads = [load for loads in lanes.transposed.values() for load in loads]
+        if not loads or not all(stride(load.address, lanes.counters, lanes.gang.varying) for load in loads):
+            return None
+        loops, label = dealt_in_runs(loop, STREAMS, self._names)
+        body = tidy(_with_loop(launch.body, loop.label, loops))
+        description = "SIMD across distant iterations"
+        return replace(launch, body=body, marked=(label,), description=description, granule=_ROWS_FOR_STREAMS)
+
+    def _best_loops(self, whole: Body, body: Body, aliasing: Aliasing) -> dict[int, float]:
+        """The independent loops of `body` that gain most from lanes, none inside another, with their costs."""
+        best: dict[int, float] = {}
+        for stmt in body:
+            inner: dict[int, float] = {}
+            for branch in bodies(stmt):
+                inner |= self._best_loops(whole, branch, aliasing)
+            if isinstance(stmt, For) and stmt.independent:
+                cost = self._cost_in_lanes(self._packed(whole, stmt.label, aliasing), stmt.label)
+                if cost is not None and cost * (1 if inner else _LEAST_GAIN) < scalar_cost((stmt,), inner):
+                    inner = {stmt.label: cost}
+            best |= inner
+        return best
+
+    def _marked(self, body: Body, costs: Mapping[int, float], description: str, granule: int = 1) -> _Candidate | None:
+        if not costs or sum(size_of(_loop(body, label).body) for label in costs) > _LARGEST_IN_LANES:
+            return None
+        return _Candidate(body, tuple(costs), scalar_cost(body, costs), True, description, granule)
+
+    def _across_inner_loops(self, body: Body) -> _Candidate | None:
+        aliasing = Aliasing()
+        body = self._promoted(sink_accumulating_loops(body, aliasing), aliasing)
+        costs = self._best_loops(body, _loop(body, self._tile.label).body, aliasing)
+        for label in costs:
+            body = self._packed(body, label, aliasing)
+        return self._marked(body, costs, f"SIMD across {_places(body, costs)}") if costs else None
+
+    def _register_tiles(self, body: Body) -> _Candidate | None:
+        """Lanes across an inner loop, which goes outermost; within each gang, several launch iterations in step."""
+        names, aliasing, carried = self._names, Aliasing(), self._tile.carried
+        body = sink_accumulating_loops(body, aliasing)
+        launch = _loop(body, self._tile.label)
+        if not launch.independent or carried.sums or carried.selections:
+            return None
+        pieces = distributed(launch, aliasing, names) or []
+        body = tidy(_with_loop(body, launch.label, tuple(pieces)))
+        costs: dict[int, float] = {}
+        tiled: list[int] = []
+        for piece in pieces:
+            tiles = self._tiled(body, _loop(body, piece.label), aliasing)
+            if tiles and (cost := self._cost_in_lanes(*tiles)) is not None:
+                body, label = tiles
+                costs[label] = cost / (_TILE_ROWS + 1)  # the jammed loop and the remainder were each counted in full
+                tiled.append(label)
+            else:
+                body = self._promoted(body, aliasing, piece.label)
+                costs |= self._best_loops(body, _loop(body, piece.label).body, aliasing)
+        if not tiled:
+            return None
+        description = f"register tiles of {_TILE_ROWS} iterations by SIMD across {_places(body, tiled)}"
+        return self._marked(body, costs, description, _ROWS_TO_REPAY_PACKING)
+
+    def _tiled(self, body: Body, rows: For, aliasing: Aliasing) -> tuple[Body, int] | None:
+        columns = swapped(rows, aliasing)
+        if columns is None or size_of(columns.body) > _LARGEST_JAMMED or not _rows_share_loads(rows):
+            return None
+        body = self._promoted(_with_loop(body, rows.label, (columns,)), aliasing, rows.label)
+        body = self._packed(body, columns.label, aliasing)
+        jammed = unroll_and_jam(_loop(body, rows.label), _TILE_ROWS, self._names)
+        return None if jammed is None else (tidy(_with_loop(body, rows.label, jammed)), columns.label)
+
+    def fitted(self, candidate: _Candidate, form: int, isa: Isa) -> Kernel | None:
+        body, aliasing, granule = candidate.body, Aliasing(), candidate.granule
+        plans: dict[int, Lanes] = {}
+        conditions: list[Expr] = []
+        for label in candidate.marked:
+            plan = self._plan(body, label, isa, aliasing)
+            if plan is None:
+                return None
+            body, plans[label], fits = plan
+            conditions.append(fits)
+        if isa.added and all(lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()):
+            return None  # a narrower instruction set has the same kernel
+        if launch := plans.get(self._tile.label):
+            granule = launch.width * launch.parts
+        description = candidate.description
+        if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(body)):
+            description += ", from packed copies"
+        elif any(lanes.transposed for lanes in plans.values()):
+            description += ", with loads transposed"
+        needs_apart = candidate.needs_apart or aliasing.needs_apart
+        return Kernel(form, (isa,), description, body, plans, all_of(conditions), needs_apart, granule)
+
+
+def _rows_share_loads(rows: For) -> bool:
+    """Whether a third loop, inside the two, reads something that depends on the column and not on the row."""
+    columns = rows.body[-1]
+    assert isinstance(columns, For)
+    by_row = {rows.index, *assigned_in(rows.body[:-1])}
+    return any(
+        isinstance(load, Load) and mentions(load.address, (columns.index,)) and not mentions(load.address, by_row)
+        for depth in statements(columns.body)
+        if isinstance(depth, For)
+        for load in depth.body
+    )
+
+
+def _suits_clang(loop: For) -> bool:
+    """A flat loop over bytes or shorts fills more lanes under clang, which narrows the arithmetic."""
+
+    def is_wide(stmt: Stmt) -> bool:
+        if isinstance(stmt, Load | Store) and type_of(stmt).size >= 4:
+            return True
+        return any(var.type.is_float for var in assigned_in((stmt,)))
+
+    stores = any(isinstance(stmt, Store) for stmt in statements(loop.body))
+    return stores and streams(loop) and not any(map(is_wide, loop.body))

@@ -28,11 +28,13 @@ class Isa:
 
     @property
     def attributes(self) -> str:
-        """What to write before a function, with a space after it."""
-        attributes = [f'target("{",".join(self.added)}")'] if self.added else []
+        """What to write before a kernel, with a space after it."""
+        attributes = ["noinline"]
+        if self.added:
+            attributes.append(f'target("{",".join(self.added)}")')
         if self.vector_bytes == 64:
             attributes.append("min_vector_width(512)")  # or tuning for some CPUs would split each vector in two
-        return f"__attribute__(({', '.join(attributes)})) " if attributes else ""
+        return f"__attribute__(({', '.join(attributes)})) "
 
 
 def instruction_sets(target: Target) -> tuple[Isa, ...]:

@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
 from xcc.codegen.folds import lower_folds, results_of
-from xcc.codegen.forms import Kernel, plain_kernel
+from xcc.codegen.forms import Kernel, Tile, choose_kernels
 from xcc.codegen.guard_printer import GuardPrinter
 from xcc.codegen.isa import Isa, instruction_sets
-from xcc.codegen.storage import Area, place_allocations
+from xcc.codegen.lanes_printer import LanesPrinter
+from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
-from xcc.ir.nodes import Assign, Body, Call, Describe, Expr, For, Op, Opcode, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Op, Opcode, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Target
-from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions
+from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, variables
 
 _FIRST_LABEL = 1 << 40  # above those of the earlier stages
 
@@ -87,11 +88,15 @@ class _LoopWriter:
             if scratch.zeroed:
                 self._zeroed_bytes = self._scratch.size
 
-        self._inspector = place_allocations(plan.inspector, self._scratch, names)
-        body = place_allocations(plan.body, self._scratch, names)
         folding = self._folding
-        tile = (*folding.start, self._tile_loop((*body, *folding.step)), *folding.end)
-        self._kernels = [plain_kernel(tile, isas)]
+        known = {*(port.var for port in plan.inputs), *assigned_in(plan.setup)}
+        # Iterations that one thread runs may depend on each other through its scratch.
+        independent = not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
+        loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
+        tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known)
+        kernels = choose_kernels(tile, isas, names)
+        self._inspector, *placed = self._scratch.place_each([plan.inspector, *(kernel.body for kernel in kernels)])
+        self._kernels = [replace(kernel, body=body) for kernel, body in zip(kernels, placed, strict=True)]
 
         layout = (*self._scratch.setup, *self._buffer.setup)
         self._setup = (*plan.setup, *layout)
@@ -155,8 +160,13 @@ class _LoopWriter:
         return f"{self._prefix}_form{kernel.form}_{isa.name}"
 
     def _kernel(self, kernel: Kernel) -> str:
-        printer = Printer(self._externals)
-        self._enter(printer, kernel.body, "tile->")
+        printer = LanesPrinter(self._externals, kernel.lanes)
+        self._enter(printer, kernel.body, "tile->", variables(kernel.usable))
+        if kernel.usable != TRUE:
+            plain = self._kernels[0]
+            with printer.braces(f"if (!{printer.expr(kernel.usable)})"):
+                printer.line(f"{self._kernel_name(plain, plain.isas[0])}(opaque, tile);")
+                printer.line("return;")
         printer.body(kernel.body)
         parameters = "(const void *opaque, const struct xcc_tile *tile)"
         heads = [f"{isa.attributes}static void {self._kernel_name(kernel, isa)}{parameters}" for isa in kernel.isas]

@@ -1,0 +1,199 @@
+"""Prints the loops that run in lanes: full gangs, then single vectors, then single iterations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from xcc.codegen.c_printer import Externals, bare
+from xcc.codegen.lanes import Lanes
+from xcc.codegen.memory_printer import MemoryPrinter
+from xcc.ir.build import any_of, identity, op
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
+
+_SELDOM_RUN = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
+
+_ERRNO = """\
+#ifdef __APPLE__
+int *__error(void) __attribute__((const));
+#define XCC_ERRNO (*__error())
+#else
+int *__errno_location(void) __attribute__((const));
+#define XCC_ERRNO (*__errno_location())
+#endif"""
+
+
+class LanesPrinter(MemoryPrinter):
+    """`plans` gives the lanes of some loops, by their labels."""
+
+    def __init__(self, externals: Externals, plans: Mapping[int, Lanes]) -> None:
+        super().__init__(externals)
+        self._plans = plans
+        self._has_next_gang = False
+        self._errno = ("", "")  # the value that a gang will leave, and the last lane to have set it
+
+    def counted_loop(self, loop: For) -> None:
+        if loop.label in self._plans:
+            self._lanes_loop(loop, self._plans[loop.label])
+        elif self.prints_vectors and loop.label in self.lanes.transposed:
+            self._transposing_loop(loop, self.lanes.transposed[loop.label])
+        else:
+            super().counted_loop(loop)
+
+    def _start(self, loop: For) -> tuple[str, str]:
+        """The names of the loop's index, set to zero, and of its count, which is not negative."""
+        index, count = self.name(loop.index), self.local("long", "count")
+        self.line(f"{count} = __builtin_elementwise_max({self.signed(loop.count)}, 0l);")
+        self.line(f"{index} = 0;")
+        return index, count
+
+    @contextmanager
+    def _in_steps(self, index: str, count: str, step: int, *, seldom: bool) -> Iterator[None]:
+        if seldom:
+            self.line(_SELDOM_RUN)
+        with self.looping(f"for (; (long){index} < {count} - {step - 1}; {index} = (long){index} + {step})"):
+            yield
+
+    def _lanes_loop(self, loop: For, lanes: Lanes) -> None:
+        index, count = self._start(loop)
+        self.line(f"{self.name(lanes.counters[1])} = 0;")
+        is_exact = isinstance(loop.count, Const) and loop.count.signed % (lanes.width * lanes.parts) == 0
+        self._has_next_gang = not isinstance(loop.count, Const) or loop.count.signed > lanes.width * lanes.parts
+        for parts in (lanes.parts,) if is_exact or lanes.parts == 1 else (lanes.parts, 1):
+            with self.gang(replace(lanes, parts=parts)):
+                for var, code in lanes.sums.items():
+                    self.statement(Assign(var, identity(code, var.type)))
+                with self._in_steps(index, count, lanes.width * parts, seldom=parts < lanes.parts):
+                    with self._ordered_errno():
+                        self.body(lanes.gang.body)
+                    self._in_order(lanes.in_order)
+                self._combine_sums()
+        if not is_exact:
+            with self._in_steps(index, count, 1, seldom=True):
+                self.body(loop.body)
+
+    def _combine_sums(self) -> None:
+        for var, code in self.lanes.sums.items():
+            total = Var(f"{var.name}.total", var.type)
+            self.line(f"{self.name(total)} = {self.name(var)};")
+            for part in range(self.lanes.parts):
+                with self._each_lane(part, None):
+                    self.statement(Assign(total, op(code, total, var)))
+            self.line(f"{self.name(var)} = {self.name(total)};")
+
+    def _in_order(self, body: Body) -> None:
+        """If no lane would change what the selections hold now, then none would in its turn either."""
+        if not body:
+            return
+        wanted = any_of(stmt.condition if isinstance(stmt, If) else TRUE for stmt in body)
+        with self.braces(f"if ({self._any(wanted)})"):
+            for part in range(self.lanes.parts):
+                with self._each_lane(part, None):
+                    self.body(body)
+
+    def _any(self, mask: Expr) -> str:
+        if not self.varies(mask):
+            return self.text(mask)
+        union = " | ".join(self.vector(mask, part) for part in range(self.lanes.parts))
+        return f"__builtin_reduce_or(({union}) < 0) != 0"
+
+    @contextmanager
+    def _each_lane(self, part: int, mask: Expr | None) -> Iterator[str]:
+        """The text inside is scalar, and runs for each active lane of `part` in turn."""
+        lane = self.local("int", "lane")
+        self.line("#pragma unroll")
+        with self.looping(f"for ({lane} = 0; {lane} < {self.lanes.width}; {lane}++)"), self.one_lane(part, lane):
+            if mask is not None:
+                self.line(f"if (!{self.expr(mask)}) continue;")
+            yield lane
+
+    def statement(self, stmt: Stmt) -> None:
+        if not self.prints_vectors:
+            super().statement(stmt)
+            return
+        varying = self.lanes.gang.varying
+        match stmt:
+            case Assign(target, value) if target in varying:
+                for part in range(self.lanes.parts):
+                    self.line(f"{self.vector_name(target, part)} = {bare(self.vector(value, part))};")
+            case Assign(target, value) if self.varies(value):
+                self.line(f"{self.name(target)} = {self._any(value)};")
+            case If(mask, (effect,)) if self.varies(mask):
+                self._effect(effect, mask)
+            case Load(target) | Call((target, *_)) if target in varying:
+                self._effect(stmt, None)
+            case Store() | Copy() | Fill():
+                self._effect(stmt, None)
+            case _:
+                super().statement(stmt)
+
+    def _effect(self, stmt: Stmt, mask: Expr | None) -> None:
+        for part in range(self.lanes.parts):
+            if isinstance(stmt, Load):
+                self.load(stmt, mask, part)
+            elif isinstance(stmt, Store):
+                self.store(stmt, mask, part)
+            elif isinstance(stmt, Call):
+                self._call(stmt, mask, part)
+            else:
+                with self._each_lane(part, mask):
+                    self.statement(stmt)
+
+    def _call(self, call: Call, mask: Expr | None, part: int) -> None:
+        assert all(var.type is not Type.I1 for var in call.targets)
+        for var in call.targets:
+            self.line(f"{self.vector_name(var, part)} = 0;")
+        with self._each_lane(part, mask) as lane:
+            results = [f"{self.vector_name(var, part)}[{lane}]" for var in call.targets]
+            self.call(call, results, [self.text(arg) for arg in call.args])
+            if call.sets_errno and self.lanes.errno_by_lane:
+                value, last = self._errno
+                place = f"{part * self.lanes.width} + {lane}"
+                with self.braces("if (__builtin_expect(XCC_ERRNO != 0, 0))"):
+                    self.line(f"if ({place} >= {last}) {value} = XCC_ERRNO, {last} = {place};")
+                    self.line("XCC_ERRNO = 0;")
+
+    @contextmanager
+    def _ordered_errno(self) -> Iterator[None]:
+        """Leaves errno as the last call of the last lane that sets it does."""
+        if not self.lanes.errno_by_lane:
+            yield
+            return
+        self.externals.define(_ERRNO)
+        value, last = self._errno = self.local("int", "error"), self.local("int", "failed_lane")
+        self.line(f"{value} = XCC_ERRNO, {last} = 0, XCC_ERRNO = 0;")
+        yield
+        self.line(f"XCC_ERRNO = {value};")
+
+    def _transposing_loop(self, loop: For, loads: tuple[Load, ...]) -> None:
+        """Reads a block of steps for each lane, and then takes those steps one by one."""
+        lanes, steps = self.lanes, max(map(self.block_steps, loads))
+        index, count = self._start(loop)
+        prefetched = [self.start_prefetch(load, count, steps) for load in loads if self._has_next_gang]
+        first = self.local("unsigned long", "first")
+        with self._in_steps(index, count, steps, seldom=False):
+            for lines in prefetched:
+                for line in lines:
+                    self.line(line)
+            values = {
+                (load, part): [
+                    column
+                    for step in range(0, steps, self.block_steps(load))
+                    for column in self.load_block(load, part, step)
+                ]
+                for load in loads
+                for part in range(lanes.parts)
+            }
+            self.line(f"{first} = {index};")
+            for step in range(steps):
+                self.line(f"{index} = (long){first} + {step};")
+                for stmt in loop.body:
+                    if isinstance(stmt, Load) and stmt in loads:
+                        for part in range(lanes.parts):
+                            self.line(f"{self.vector_name(stmt.target, part)} = {values[stmt, part][step]};")
+                    else:
+                        self.statement(stmt)
+            self.line(f"{index} = {first};")
+        with self._in_steps(index, count, 1, seldom=True):
+            self.body(loop.body)

@@ -1,0 +1,142 @@
+"""Prints a gang's loads and stores: whole vectors, single lanes, or blocks transposed in registers."""
+
+from __future__ import annotations
+
+from xcc.codegen.addresses import stride
+from xcc.codegen.c_printer import Externals, bare
+from xcc.codegen.vector_printer import VectorPrinter
+from xcc.ir.nodes import Expr, Load, Store, Type
+
+_BLOCK_BYTES = 16  # shuffles within 16 bytes are the cheap ones in every instruction set
+_LINE_BYTES = 64
+
+# `flags` is a vector type of _Bool, and `type` is that of an element in memory.
+_MASKED_ACCESS = """\
+#if __has_builtin(__builtin_masked_load)
+#define XCC_LOAD_WHERE(mask, flags, type, address, vector) \\
+    vector = __builtin_masked_load(__builtin_convertvector(mask < 0, flags), (type *)(address), vector)
+#define XCC_STORE_WHERE(mask, flags, type, address, vector) \\
+    __builtin_masked_store(__builtin_convertvector(mask < 0, flags), vector, (type *)(address))
+#else
+#define XCC_EACH_LANE(mask) for (int lane = 0; lane < sizeof mask / sizeof mask[0]; lane++) if (mask[lane] < 0)
+#define XCC_LOAD_WHERE(mask, flags, type, address, vector) XCC_EACH_LANE(mask) vector[lane] = ((type *)(address))[lane]
+#define XCC_STORE_WHERE(mask, flags, type, address, vector) XCC_EACH_LANE(mask) ((type *)(address))[lane] = vector[lane]
+#endif"""
+
+
+def _shuffle(left: str, right: str, order: list[int]) -> str:
+    return f"__builtin_shufflevector({left}, {right}, {', '.join(map(str, order))})"
+
+
+class MemoryPrinter(VectorPrinter):
+    def __init__(self, externals: Externals) -> None:
+        super().__init__(externals)
+        self._spare = ""
+
+    def load(self, load: Load, mask: Expr | None, part: int) -> None:
+        kind, width = load.target.type, self.lanes.width
+        target, step = self.vector_name(load.target, part), self.lanes.stride(load.address)
+        if mask is None and step == kind.size:
+            self.line(f"{target} = {self._whole(kind, load.address, part, 0)};")
+        elif mask is None and step == -kind.size:
+            self.line(f"{target} = {self._reversed(self._whole(kind, load.address, part, width - 1))};")
+        elif mask is not None and step == kind.size and self._masks(kind):
+            self.line(f"{target} = 0;")
+            self._masked("LOAD", mask, kind, load.address, target, part)
+        else:
+            scalars = [self._single(kind, load.address, mask, part, lane) for lane in range(width)]
+            self.line(f"{target} = {self.from_lanes(kind, scalars)};")
+
+    def store(self, store: Store, mask: Expr | None, part: int) -> None:
+        kind, width = store.value.type, self.lanes.width
+        step = self.lanes.stride(store.address)
+        value = bare(self.vector(store.value, part))
+        if mask is None and step == kind.size:
+            self.line(f"{self._whole(kind, store.address, part, 0)} = {value};")
+            return
+        value = self.saved_vector(self.vector_type(kind), value)
+        if mask is None and step == -kind.size:
+            self.line(f"{self._whole(kind, store.address, part, width - 1)} = {self._reversed(value)};")
+        elif mask is not None and step == kind.size and self._masks(kind):
+            self._masked("STORE", mask, kind, store.address, value, part)
+        else:
+            for lane in range(width):
+                self.line(f"{self._single(kind, store.address, mask, part, lane)} = {value}[{lane}];")
+
+    def _masks(self, kind: Type) -> bool:
+        return self.lanes.masks_memory and kind.size >= 4
+
+    def _whole(self, kind: Type, address: Expr, part: int, lane: int, width: int = 0, skip: int = 0) -> str:
+        """The vector in memory that starts `skip` bytes after the address of one lane."""
+        start = self.in_lane(address, part, lane)
+        start = f"({start} + {skip})" if skip else start
+        return f"*({self.vector_type(kind, width=width, in_memory=True)} *){start}"
+
+    def _reversed(self, vector: str) -> str:
+        return _shuffle(vector, vector, list(reversed(range(self.lanes.width))))
+
+    def _single(self, kind: Type, address: Expr, mask: Expr | None, part: int, lane: int) -> str:
+        """An inactive lane is sent to a spare variable, which costs less than a branch."""
+        place = self.in_lane(address, part, lane)
+        if mask is not None:
+            self._spare = self._spare or self.local("unsigned long", "spare", " = 0")
+            place = f"({self.in_lane(mask, part, lane)} ? {place} : (char *)&{self._spare})"
+        return f"*({_element_type(kind)} *){place}"
+
+    def _masked(self, verb: str, mask: Expr, kind: Type, address: Expr, vector: str, part: int) -> None:
+        flags = f"xcc_flags{self.lanes.width}"
+        self.externals.define(_MASKED_ACCESS)
+        self.externals.define(f"typedef _Bool {flags} __attribute__((ext_vector_type({self.lanes.width})));")
+        where = f"{self.vector(mask, part)}, {flags}, {_element_type(kind)}"
+        self.line(f"XCC_{verb}_WHERE({where}, {bare(self.in_lane(address, part, 0))}, {vector});")
+
+    def block_steps(self, load: Load) -> int:
+        """How many steps of its loop one transposed block of `load` covers."""
+        return min(_BLOCK_BYTES // load.target.type.size, self.lanes.width)
+
+    def load_block(self, load: Load, part: int, first_step: int) -> list[str]:
+        """The values of `load` for `block_steps` steps, the first being `first_step` after the present one."""
+        kind, width, side = load.target.type, self.lanes.width, self.block_steps(load)
+        type_name = self.vector_type(kind)
+
+        def joined(lanes: range) -> str:
+            if len(lanes) == 1:
+                return self._whole(kind, load.address, part, lanes[0], side, first_step * kind.size)
+            half = len(lanes) // 2
+            return _shuffle(joined(lanes[:half]), joined(lanes[half:]), list(range(len(lanes) * side)))
+
+        def mixed(left: str, right: str, pattern: tuple[int, ...]) -> str:
+            """Shuffles each square alike. In `pattern`, the elements of `right` count from `side`."""
+            order = [start + at % side + at // side * width for start in range(0, width, side) for at in pattern]
+            return self.saved_vector(type_name, _shuffle(left, right, order))
+
+        # Row r holds lanes r, r + side and so on, so the vectors are squares side by side.
+        rows = [self.saved_vector(type_name, joined(range(row, width, side))) for row in range(side)]
+        if side == 2:
+            return [mixed(rows[0], rows[1], (0, 2)), mixed(rows[0], rows[1], (1, 3))]
+        columns: list[str] = []
+        for interleave in ((0, 4, 1, 5), (2, 6, 3, 7)):
+            upper, lower = mixed(rows[0], rows[1], interleave), mixed(rows[2], rows[3], interleave)
+            columns += (mixed(upper, lower, (0, 1, 4, 5)), mixed(upper, lower, (2, 3, 6, 7)))
+        return columns
+
+    def start_prefetch(self, load: Load, count: str, steps: int) -> list[str]:
+        """Returns the lines that fetch, at every `steps` steps of a row, as much of the next gang's rows.
+
+        A gang reads many short streams at once, which the CPU's own prefetcher follows badly. If the
+        rows are not close together, the same bytes are fetched each time. Expects to be at step zero.
+        """
+        lanes, size = self.lanes, load.target.type.size
+        if not stride(load.address, lanes.counters, lanes.gang.varying):
+            return []
+        ahead, pace = self.local("unsigned long", "ahead"), self.local("unsigned long", "pace")
+        first, second, next_gang = (self.in_lane(load.address, *at) for at in ((0, 0), (0, 1), (lanes.parts, 0)))
+        block = size * steps * lanes.width * lanes.parts
+        self.line(f"{ahead} = (unsigned long){next_gang};")
+        self.line(f"{pace} = (unsigned long){second} - (unsigned long){first} < {2 * size}ul * {count} ? {block} : 0;")
+        fetches = [f"__builtin_prefetch((char *)({ahead} + {at}));" for at in range(0, block, _LINE_BYTES)]
+        return [*fetches, f"{ahead} += {pace};"]
+
+
+def _element_type(kind: Type) -> str:
+    return f"xcc_any_{(Type.I64 if kind is Type.PTR else kind).value}"

@@ -1,0 +1,143 @@
+"""Brings a tile into the shape that the other passes expect, and copies code for them.
+
+After `tidy`, an address, a count or a condition is spelled out in terms of loop indices and of
+values that cannot be looked into, so a pass can judge it without following definitions.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from xcc.ir.build import DIVISIONS, Names
+from xcc.ir.nodes import Alloc, Assign, Block, Body, Break, Call, Const, Expr, For, If, Load, Loop, Op, Stmt, Store, Var
+from xcc.ir.walk import (
+    assigned_in, breaks_out, falls_through, map_bodies, map_operands, map_targets, operands, rewrite, statements,
+    subexpressions, substitute, targets, variables,
+)  # fmt: skip
+
+_LARGEST_EXPANSION = 48  # nodes
+
+
+def tidy(body: Body) -> Body:
+    """Expects no variable that `body` assigns to be read outside it."""
+    return _without_dead_code(_Propagation(body).body(body, {}))
+
+
+def may_fault(expr: Expr) -> bool:
+    return any(isinstance(node, Op) and is_risky_division(node) for node in subexpressions(expr))
+
+
+def is_risky_division(node: Op) -> bool:
+    return node.code in DIVISIONS and not (isinstance(node.args[1], Const) and node.args[1].signed > 0)
+
+
+def size_of(body: Body) -> int:
+    """Statements and operations."""
+    exprs = [expr for stmt in statements(body) for expr in operands(stmt)]
+    operations = sum(isinstance(node, Op) for expr in exprs for node in subexpressions(expr))
+    return operations + sum(1 for _ in statements(body))
+
+
+def renamed(body: Body, values: Mapping[Var, Expr], labels: Mapping[int, int]) -> Body:
+    """A variable that `body` assigns may be mapped only to another variable."""
+
+    def target(var: Var) -> Var:
+        new = values.get(var, var)
+        assert isinstance(new, Var)
+        return new
+
+    def visit(stmt: Stmt) -> Body:
+        stmt = map_targets(map_operands(stmt, lambda expr: substitute(expr, values)), target)
+        if isinstance(stmt, Block | Loop | For | Break) and stmt.label in labels:
+            return (replace(stmt, label=labels[stmt.label]),)
+        return (stmt,)
+
+    return rewrite(body, visit)
+
+
+def copied(body: Body, names: Names, kept: Collection[Var] = (), values: Mapping[Var, Expr] | None = None) -> Body:
+    """`body` with labels of its own, and variables of its own but for those `kept`."""
+    fresh = {var: names.var(var.name, var.type) for var in assigned_in(body) if var not in kept}
+    labels = {stmt.label: names.label() for stmt in statements(body) if isinstance(stmt, Block | Loop | For)}
+    return renamed(body, {**fresh, **(values or {})}, labels)
+
+
+class _Propagation:
+    """A definition holds for the rest of its statement list if it, and all that it reads, is settled.
+
+    A variable is settled once its only assignment has been passed.
+    """
+
+    def __init__(self, body: Body) -> None:
+        self._assignments = Counter(var for stmt in statements(body) for var in targets(stmt))
+        self._unsettled = set(self._assignments)
+
+    def body(self, body: Body, outer: Mapping[Var, Expr]) -> Body:
+        known = dict(outer)
+        result: list[Stmt] = []
+        pending = list(reversed(body))
+        while pending:
+            stmt = self._with_known_operands(pending.pop(), known)
+            if isinstance(stmt, If) and isinstance(stmt.condition, Const):
+                pending += reversed(stmt.then if stmt.condition.bits else stmt.otherwise)
+                continue
+            if isinstance(stmt, Block) and stmt.label not in breaks_out(stmt.body):
+                pending += reversed(stmt.body)
+                continue
+            if isinstance(stmt, Assign) and self._assignments[stmt.target] == 1:
+                value = substitute(stmt.value, known)
+                if self._can_stand_in(value):
+                    known[stmt.target] = value
+            self._unsettled -= {var for var in targets(stmt) if self._assignments[var] == 1}
+            result.append(map_bodies(stmt, lambda inner: self.body(inner, known)))
+            if not falls_through((result[-1],)):
+                break
+        return tuple(result)
+
+    def _can_stand_in(self, value: Expr) -> bool:
+        nodes = list(subexpressions(value))
+        if len(nodes) > _LARGEST_EXPANSION or any(var in self._unsettled for var in variables(value)):
+            return False
+        return len(nodes) == 1 or not (may_fault(value) or any(node.type.is_float for node in nodes))
+
+    @staticmethod
+    def _with_known_operands(stmt: Stmt, known: Mapping[Var, Expr]) -> Stmt:
+        def atoms_only(expr: Expr) -> Expr:
+            atoms = {var: known[var] for var in variables(expr) if var in known and not isinstance(known[var], Op)}
+            return substitute(expr, atoms)
+
+        if isinstance(stmt, Assign | Call):
+            return map_operands(stmt, atoms_only)
+        if isinstance(stmt, Store):
+            return Store(substitute(stmt.address, known), atoms_only(stmt.value), stmt.site)
+        return map_operands(stmt, lambda expr: substitute(expr, known))
+
+
+def _is_pure(stmt: Stmt) -> bool:
+    return isinstance(stmt, Assign | Load | Alloc) or (isinstance(stmt, Call) and not stmt.sets_errno)
+
+
+def _without_dead_code(body: Body) -> Body:
+    sources: dict[Var, list[Var]] = defaultdict(list)
+    pending: list[Var] = []
+    for stmt in statements(body):
+        reads = variables(*operands(stmt))
+        if _is_pure(stmt):
+            for var in targets(stmt):
+                sources[var] += reads
+        else:
+            pending += reads
+    needed: set[Var] = set()
+    while pending:
+        if (var := pending.pop()) not in needed:
+            needed.add(var)
+            pending += sources[var]
+
+    def visit(stmt: Stmt) -> Body:
+        if isinstance(stmt, If) and not stmt.then and not stmt.otherwise:
+            return ()
+        return () if _is_pure(stmt) and needed.isdisjoint(targets(stmt)) else (stmt,)
+
+    return rewrite(body, visit)
