@@ -46,7 +46,7 @@ def test_programs_have_no_undefined_behaviour_even_when_cut(tmp_path):
     source.write_text("int main(void) { return 0; }\n")
     if support.reference(*SANITIZE, source, "-o", tmp_path / "empty").returncode:
         pytest.skip("this clang has no sanitizer libraries")
-    programs = [generate(seed) for seed in range(50)]
+    programs = [generate(seed) for seed in range(150, 200)]
     outcomes = Runner(sanitized_clang(), tmp_path).check([*programs, *map(cut_at_random, programs)], ["-O2"])
     assert outcomes == [Outcome()] * 100
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from . import places
 from .builder import Builder, Place, Scope
-from .tree import F32, I32, I64, U32, U64, Expr, Type
+from .tree import BOOL, F32, I32, I64, U32, U64, Expr, Type
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 LIBM = ("sqrt", "sqrt", "fabs", "fabs", "floor", "ceil", "exp", "log", "sin", "cos", "tanh", "acos")
@@ -187,4 +187,4 @@ def condition(b: Builder, scope: Scope, depth: int = 1) -> Expr:
         type = scope.readable[0].type if scope.in_helper else b.element_type()
         right = value(b, scope, type, 0) if b.chance(0.5) else literal(b.rng.randint(0, 2))
         parts = (value(b, scope, type, depth), f" {b.rng.choice(COMPARISONS[:4] * 2 + COMPARISONS)} ", right)
-    return Expr(I32, ("(", *parts, ")"), 1)
+    return Expr(BOOL, ("(", *parts, ")"), 1)

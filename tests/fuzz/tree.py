@@ -42,6 +42,7 @@ I16, U16 = Type("short", 2, "signed"), Type("unsigned short", 2, "unsigned")
 I32, U32 = Type("int", 4, "signed"), Type("unsigned", 4, "unsigned")
 I64, U64 = Type("long", 8, "signed"), Type("unsigned long", 8, "unsigned")
 F32, F64 = Type("float", 4, "float"), Type("double", 8, "float")
+BOOL = Type("_Bool", 1, "unsigned")  # of conditions, whose text is in parentheses for an `if`
 INTEGERS = (I8, U8, I16, U16, I32, U32, I64, U64)
 RECORDS = (
     Type("struct particle", 16, "record", (("x", F32), ("y", F32), ("id", I32), ("mask", U32))),
@@ -108,7 +109,7 @@ def replacements(node: Node) -> list[Node]:
             return []
         return [NOTHING, node.inner] if node.inner else [NOTHING]
     operands = [part for part in node.parts if isinstance(part, Expr)]
-    one = f"({node.type})1"
+    one = "(1)" if node.type == BOOL else f"({node.type})1"
     if node.parts == (one,) or (not operands and "[" not in node.parts[0]):
         return []
     fitting = [part for part in operands if part.type == node.type and part.bits <= node.bits]
