@@ -329,7 +329,9 @@ static void cpu_run(struct job *job, const struct slice *slice)
         cut_at_random(&pass, slice->seed);
     else if (slice->shared)
         cut_for_sharing(&pass, slice, slice->kernel->granule);
-    job->helped |= pool_run(&pass.task);
+    struct pool_outcome outcome = pool_run(&pass.task);
+    job->helped |= outcome.helped;
+    job->stalled += outcome.stalled;
 
     if (LOAD_RELAXED(pass.raised)) {
         struct fp_state fp = fp_get();

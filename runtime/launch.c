@@ -276,6 +276,8 @@ static xcc_i64 launch_by_policy(struct launch *launch)
     if (result == XCC_DONE && choice.timed) {
         struct sample sample = sample_of(launch, choice.arrangement);
         policy_record(class, &forms->menu, &sample);
+    } else if (launch->job.stalled) {
+        policy_record_stall(class, launch->job.stalled);
     }
     return result;
 }
@@ -335,22 +337,22 @@ xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
     return result;
 }
 
-void xcc_ran(struct xcc_loop *loop, xcc_i64 number, const xcc_u64 *outputs)
+void xcc_ran(struct xcc_loop *loop, xcc_i64 ticket, const xcc_u64 *outputs)
 {
     int error = errno;
-    union ticket ticket = {.number = number};
-    union ticket elapsed = {.parts.start = (uint64_t)sys_now() - ticket.parts.start};
+    union ticket given = {.number = ticket};
+    union ticket elapsed = {.parts.start = (uint64_t)sys_now() - given.parts.start};
     int64_t time = (int64_t)elapsed.parts.start;
-    int64_t size = (int64_t)ticket.parts.digits << ticket.parts.shift;
+    int64_t size = (int64_t)given.parts.digits << given.parts.shift;
     struct loop_state *state = __atomic_load_n(&loop->state, __ATOMIC_ACQUIRE);
 
-    if (ticket.parts.kind == TICKET_VERIFY) {
+    if (given.parts.kind == TICKET_VERIFY) {
         verify_compare(outputs, error);
-    } else if (ticket.parts.kind == TICKET_AFTER_FAILURE) {
+    } else if (given.parts.kind == TICKET_AFTER_FAILURE) {
         if (backoff_record(&state->backoff, time))
-            loop_bypass(state, size + (INT64_C(1) << ticket.parts.shift) - 1);
-    } else if (ticket.parts.kind == TICKET_TIMED || ticket.parts.kind == TICKET_TIMED_APART) {
-        bool apart = ticket.parts.kind == TICKET_TIMED_APART;
+            loop_bypass(state, size + (INT64_C(1) << given.parts.shift) - 1);
+    } else if (given.parts.kind == TICKET_TIMED || given.parts.kind == TICKET_TIMED_APART) {
+        bool apart = given.parts.kind == TICKET_TIMED_APART;
         struct sample sample = {.arrangement = AS_WRITTEN, .work = size, .time = time};
         policy_record(loop_size_class(state, apart, size), &state->forms[apart].menu, &sample);
     }

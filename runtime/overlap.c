@@ -132,7 +132,7 @@ static bool may_reach(struct question *question, int level, int64_t low, int64_t
 {
     if (high < 0)
         return false;
-    if (level == question->count)
+    if (level >= question->count)
         return low <= 0;
     const struct term *term = &question->terms[level];
     int64_t first = low > term->reach ? divide_up(low - term->reach, term->stride) : 0;
@@ -156,6 +156,7 @@ static bool may_reach(struct question *question, int level, int64_t low, int64_t
 
 static bool may_be_solvable(struct question *question)
 {
+    __builtin_assume(question->count <= MAX_TERMS);
     /* A stride no wider than the window leaves no gap, so its term only widens the window. */
     for (; question->count > 0; question->count--) {
         const struct term *least = &question->terms[question->count - 1];

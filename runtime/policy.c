@@ -6,6 +6,8 @@
  * and alternating runs would evict each other's data and let the threads fall asleep. */
 #include "policy.h"
 
+enum { CROWDING_UNIT = 256 };
+
 /* Work under which the first runs are as written. */
 enum { SMALL_WORK = 1 << 12 };
 
@@ -156,14 +158,15 @@ static void plan_next(struct size_class *class, const struct menu *menu, int64_t
     start_measuring(class, class->best);
     class->checkups++;
     class->launches += rest;
+    class->rested = rest;
     STORE_RELAXED(class->countdown, (int32_t)rest);
 }
 
 static void make_wait(struct size_class *class, int loser, int64_t waste)
 {
     struct standing *standing = &class->standings[loser];
-    int64_t wait = max64(capped_product(waste, PATIENCE), LEAST_WAIT);
-    int64_t launches = max64(wait / best_time(class), 16);
+    int64_t least = clamp64(LEAST_WAIT / best_time(class), 16, 512);
+    int64_t launches = max64(scaled(waste, PATIENCE, best_time(class)), least);
     launches = capped_product(launches, INT64_C(1) << min64(standing->losses++, MAX_DOUBLINGS));
     standing->due = capped_sum(class->launches, launches);
 }
@@ -171,7 +174,9 @@ static void make_wait(struct size_class *class, int loser, int64_t waste)
 static void conclude_duel(struct size_class *class, int rival)
 {
     if (!beats_best(class, rival, 32)) {
-        make_wait(class, rival, class->waste);
+        /* By the least sample, so that an interruption does not banish the rival. */
+        int64_t behind = max64(class->samples[0] - best_time(class), 0);
+        make_wait(class, rival, capped_sum(class->waste, capped_product(behind, class->sample_count)));
         return;
     }
     int former = class->best;
@@ -187,6 +192,7 @@ static bool is_warming_up(struct size_class *class, const struct sample *sample,
     if (!is_shared(class->measuring) || class->warm || time >= LONG_TIME)
         return false;
     class->warming += time;
+    class->waste += clamp64(time - best_time(class), 0, best_time(class));
     class->warm = sample->helped || class->warming >= LONG_TIME;
     return true;
 }
@@ -211,6 +217,23 @@ static bool has_enough_samples(const struct size_class *class)
     return class->sample_count >= (least >= HEAVY_TIME ? 3 : MAX_SAMPLES);
 }
 
+/* On a crowded machine a helper may lose its core in mid-tile. That is too rare to show in a
+ * few samples, and yet can cost more than the threads gain. So the stalls of whole rests are
+ * charged to every shared arrangement, and are slowly forgiven while none is in use. */
+static int64_t with_stalls(struct size_class *class, int64_t time)
+{
+    if (time >= LONG_TIME)
+        return time;
+    if (class->rested && is_shared(class->best)) {
+        int64_t period = max64(class->rested * time, CHECKUP_PERIOD);
+        class->crowding = (class->crowding + scaled(min64(class->stalled, 4 * period), CROWDING_UNIT, period)) / 2;
+    } else if (!is_shared(class->best)) {
+        class->crowding = class->crowding * 3 / 4;
+    }
+    class->rested = class->stalled = 0;
+    return time + time * class->crowding / CROWDING_UNIT;
+}
+
 static void take_sample(struct size_class *class, const struct menu *menu, const struct sample *sample)
 {
     int64_t time = class_time(sample);
@@ -218,20 +241,14 @@ static void take_sample(struct size_class *class, const struct menu *menu, const
     if (measured != AS_WRITTEN)
         class->inspector_is_costly = sample->inspector > sample->time / 4;
 
-    /* One interruption must not banish a rival, so no run counts for more than the fastest twice. */
-    int64_t charged = class->sample_count ? min64(time, capped_product(class->samples[0], 2)) : time;
-    if (is_warming_up(class, sample, time)) {
-        class->waste += clamp64(time - best_time(class), 0, best_time(class));
+    if (is_warming_up(class, sample, time))
         return;
-    }
-    if (class->sample_count > 0)
-        class->waste += max64(charged - best_time(class), 0);
     add_sample(class, time);
     if (!has_enough_samples(class))
         return;
 
-    class->waste += max64(class->samples[0] - best_time(class), 0);
-    class->standings[measured].time = class->samples[(class->sample_count - 1) / 2];
+    int64_t median = class->samples[(class->sample_count - 1) / 2];
+    class->standings[measured].time = is_shared(measured) ? with_stalls(class, median) : median;
     if (measured != class->best)
         conclude_duel(class, measured);
     plan_next(class, menu, sample->work);
@@ -273,6 +290,14 @@ void policy_record(struct size_class *class, const struct menu *menu, const stru
         return;
     if (class->begun && sample->arrangement == class->measuring)
         take_sample(class, menu, sample);
+    unlock(class);
+}
+
+void policy_record_stall(struct size_class *class, int64_t time)
+{
+    if (!try_lock(class))
+        return;
+    class->stalled = capped_sum(class->stalled, time);
     unlock(class);
 }
 

@@ -60,18 +60,20 @@ struct standing {
 /* The runs of one loop whose work has the same logarithm. All zeros is a new one. Any number
  * of threads may use it; one that finds it locked goes on without. */
 struct size_class {
-    _Atomic struct choice settled;
     _Atomic int32_t countdown;   /* launches that need nothing but `settled` */
     _Atomic int64_t serial_time; /* the best on one thread, roughly */
+    _Atomic struct choice settled;
     _Atomic bool locked;
 
     bool begun, inspector_is_costly;
     int best, measuring;
     int64_t launches, checkups;
+    int64_t rested, stalled;      /* the launches of the last rest, and the time that they lost to stalls */
+    int64_t crowding;             /* what stalls add to a shared run, in parts of CROWDING_UNIT */
     int64_t samples[MAX_SAMPLES]; /* of `measuring`, in rising order */
     int sample_count;
     bool warm;
-    int64_t warming, waste;
+    int64_t warming, waste; /* the time of the runs before that, and its excess over the best */
     struct standing standings[ARRANGEMENTS];
 };
 
@@ -82,6 +84,9 @@ static inline int size_class_of(int64_t work)
 
 INTERNAL struct choice policy_choose(struct size_class *class, const struct menu *menu, int64_t work);
 INTERNAL void policy_record(struct size_class *class, const struct menu *menu, const struct sample *sample);
+
+/* Notes that a shared run, not timed, waited long for one of its threads. */
+INTERNAL void policy_record_stall(struct size_class *class, int64_t time);
 
 /* `rates` are those of a finished trial. */
 INTERNAL void policy_record_trial(struct size_class *class, const struct sample *sample, const int64_t *rates);

@@ -21,7 +21,9 @@
 
 /* A seat's word: next unit, end of the share, and two flags. */
 enum { UNIT_BITS = 14, UNIT_MASK = (1 << UNIT_BITS) - 1, BUSY = 1 << 28, AWAITED = 1 << 29 };
-_Static_assert((int)MAX_UNITS <= (int)UNIT_MASK, "a share must fit in its word");
+_Static_assert(MAX_UNITS < 1 << UNIT_BITS, "a share must fit in its word");
+
+enum { PAUSES_PER_CLOCK = 64 };
 
 /* Waking a thread takes tens of microseconds, so it spins for a few times that before it
  * sleeps. After the first part it also offers its core to anyone who wants it. */
@@ -37,7 +39,7 @@ struct seat {
     int seats;
 };
 
-static struct {
+static struct { // NOLINT(clang-analyzer-optin.performance.Padding): keeps apart what different threads write
     /* Read by idle helpers, and seldom written. */
     _Atomic uint32_t alarm; /* bit 0: a helper may be asleep; above it, a count of wakings */
     _Atomic bool stopping;
@@ -112,7 +114,6 @@ static bool has_news(struct seat *seat)
 
 static bool spin_for_news(struct seat *seat)
 {
-    enum { PAUSES_PER_CLOCK = 64 };
     for (int64_t start = 0;;) {
         for (int i = 0; i < PAUSES_PER_CLOCK; i++) {
             if (has_news(seat))
@@ -164,10 +165,11 @@ static void *helper_main(void *argument)
     return NULL;
 }
 
-static void await_helper(struct seat *seat)
+/* Returns how long that took, if it was long enough to sleep. */
+static int64_t await_helper(struct seat *seat)
 {
-    enum { PAUSES_PER_CLOCK = 64 };
     int64_t start = 0;
+    bool slept = false;
     for (unsigned pauses = 1; atomic_load(&seat->word) & BUSY; pauses++) {
         spin_pause();
         if (pauses % PAUSES_PER_CLOCK != 0)
@@ -176,9 +178,12 @@ static void await_helper(struct seat *seat)
         start = start ? start : now;
         uint32_t word = atomic_load(&seat->word);
         if (now - start > SPIN_FOR_HELPER && word & BUSY &&
-            atomic_compare_exchange_strong(&seat->word, &word, word | AWAITED))
+            atomic_compare_exchange_strong(&seat->word, &word, word | AWAITED)) {
             sys_wait(&seat->word, word | AWAITED);
+            slept = true;
+        }
     }
+    return slept ? sys_now() - start : 0;
 }
 
 static bool try_to_own(void)
@@ -318,26 +323,26 @@ static void abandon(void *owned)
     disown();
 }
 
-bool pool_run(struct task *task)
+struct pool_outcome pool_run(struct task *task)
 {
     int seats = (int)min64(task->seats, task->units);
     if (seats < 2 || !try_to_own()) {
         for (int unit = 0; unit < task->units; unit++)
             task->run(task, 0, unit, unit + 1);
-        return false;
+        return (struct pool_outcome){0};
     }
     volatile bool owned = true;
     cleanup_record cleanup;
     cleanup_push(&cleanup, abandon, (void *)&owned);
     seats = fill_seats(seats);
     deal(task, seats);
-    int own_units = work_until_empty(task, 0, seats);
+    struct pool_outcome outcome = {.helped = work_until_empty(task, 0, seats) < task->units};
     for (int seat = 1; seat < seats; seat++)
-        await_helper(&pool.seats[seat]);
+        outcome.stalled += await_helper(&pool.seats[seat]);
     owned = false;
     disown();
     cleanup_pop(&cleanup);
-    return own_units < task->units;
+    return outcome;
 }
 
 static bool owned_by_this_thread(void)

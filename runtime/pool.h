@@ -13,9 +13,14 @@ struct task {
     int seats; /* the most threads to use, from 1 to MAX_THREADS */
 };
 
-/* Runs every unit once, and returns whether another thread took any. It cannot fail: if the
- * pool is busy or has no threads, the caller does them all. May change errno. */
-INTERNAL bool pool_run(struct task *task);
+struct pool_outcome {
+    bool helped;     /* another thread took some units */
+    int64_t stalled; /* nanoseconds of long waits for those, with nothing left to take */
+};
+
+/* Runs every unit once. It cannot fail: if the pool is busy or has no threads, the caller does
+ * them all. May change errno. */
+INTERNAL struct pool_outcome pool_run(struct task *task);
 
 /* Readies the pool for fork. Not safe in a signal handler. */
 INTERNAL void pool_init(void);

@@ -11,7 +11,7 @@ struct fp_state {
     uint32_t flags;   /* exceptions raised */
 };
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 
 #include <cpuid.h>
 

@@ -65,7 +65,7 @@ __attribute__((no_sanitize("address", "thread"))) static bool handler_frame_on_s
     for (size_t i = 0; i < DEPTH / sizeof *word; i++) {
         if ((uintptr_t)&word[i] % SYS_PAGE == 0 && !sys_readable((intptr_t)&word[i]))
             break;
-        if (word[i] == (uintptr_t)action->sa_restorer && (const void *)&word[i] != &action->sa_restorer)
+        if (word[i] == (uintptr_t)action->sa_restorer && (uintptr_t)&word[i] != (uintptr_t)&action->sa_restorer)
             return true;
     }
     return false;

@@ -64,7 +64,7 @@ static void race(struct trial *trial, int above)
 {
     int64_t telling = scaled(TELLING_TIME, RATE_ITERATIONS, trial->rates[top_form(trial)]);
     for (int form = above - 1; form >= 0; form--) {
-        int64_t size = shared_size(trial, form, max64(trial->count / 256, telling));
+        int64_t size = shared_size(trial, form, max64(trial->count / 1024, telling));
         if (size <= iterations_left(trial) / (form == 0 ? 64 : 16)) {
             set_slice(trial, TRIAL_RIVAL, shared_if_possible(trial, form), size);
             return;

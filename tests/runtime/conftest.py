@@ -1,0 +1,71 @@
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, call, reference_command, succeeds
+from xcc.runtime.build import ANCHOR, runtime_archive
+
+HERE = Path(__file__).parent
+RUNTIME = ROOT / "runtime"
+FLAGS = ["-O1", "-g", "-D_GNU_SOURCE=", "-Wall", "-Wextra", "-Werror", f"-I{RUNTIME}"]
+SANITIZERS = {"tsan": "-fsanitize=thread", "asan": "-fsanitize=address,undefined"}
+
+
+class Builder:
+    """Builds each C test once: against the shipped archive, or with the runtime under a sanitizer."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.program = functools.cache(self._program)
+        self._runtime = functools.cache(self._build_runtime)
+        self._sanitizing = functools.cache(self._find_sanitizing)
+
+    def _find_sanitizing(self, variant):
+        probe = self.folder / "probe"
+        for clang in filter(shutil.which, ["clang", *(f"clang-{version}" for version in range(30, 14, -1))]):
+            command = [clang, SANITIZERS[variant], "-fno-sanitize-recover"]
+            built = call([*command, "-xc", "-", "-o", probe], stdin=b"int main(void) { return 0; }")
+            if built.returncode == 0 and call([probe]).returncode == 0:
+                return command
+        return None
+
+    def _compiler(self, variant):
+        if variant == "plain":
+            return reference_command()
+        return self._sanitizing(variant) or pytest.skip(f"no installed clang can build with {SANITIZERS[variant]}")
+
+    def _build_runtime(self, variant):
+        if variant == "plain":
+            return ["-u", ANCHOR, runtime_archive(reference_command())]
+        unit = self.folder / f"runtime-{variant}.o"
+        succeeds(call([*self._compiler(variant), *FLAGS, "-c", RUNTIME / "unity.c", "-o", unit]))
+        return [unit]
+
+    def _program(self, name, variant="plain", flags=(), parts=None):
+        """`parts` names files of the runtime to compile in, for a test of their internal functions."""
+        program = self.folder / "-".join([name, variant, *flags])
+        runtime = [RUNTIME / f"{part}.c" for part in parts] if parts else self._runtime(variant)
+        sources = [HERE / f"{name}.c", *runtime]
+        succeeds(call([*self._compiler(variant), *FLAGS, *flags, *sources, "-o", program, "-pthread", "-lm"]))
+        return program
+
+    def run(self, name, scenario, variant="plain", flags=(), cwd=None, **settings):
+        """Keywords are environment variables. A scenario that hangs fails."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("XCC_")}
+        env |= {"TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1", "XCC_THREADS": "4", **settings}
+        command = [self.program(name, variant, flags), scenario]
+        return subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=60, check=False)
+
+
+@pytest.fixture(scope="session")
+def builder(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("runtime"))
+
+
+@pytest.fixture(params=["plain", *SANITIZERS])
+def variant(request):
+    return request.param
