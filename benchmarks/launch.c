@@ -159,6 +159,34 @@ static double measure(void (*launch)(long))
     return times[BATCHES / 2];
 }
 
+/* Stands in for a guard, to time the runtime's `separate` on each of its pairs. */
+static int time_separate(void *frame, struct xcc_shape *shape, const struct xcc_services *services)
+{
+    enum { CALLS = 1000000 };
+    static const char *const names[] = {"different arrays", "rows of one array", "rows in place"};
+    static const struct xcc_pair pairs[] = {
+        {0, 1, XCC_NEED_APART}, {0, 0, XCC_NEED_INDEPENDENT}, {0, 2, XCC_NEED_PREFER_APART}};
+    prepare(frame, shape, services);
+    shape->regions[2] = shape->regions[0];
+    printf("nanoseconds a pair of footprints\n");
+    for (int k = 0; k < 3; k++) {
+        double start = now();
+        for (int call = 0; call < CALLS; call++)
+            services->separate(shape, &pairs[k], 1);
+        printf("%-24s%18.1f\n", names[k], (now() - start) * 1e3 / CALLS);
+    }
+    return 0;
+}
+
+static void measure_guards(void)
+{
+    static const struct xcc_loop_info info = {
+        .abi_version = XCC_ABI_VERSION, .file = __FILE__, .region_count = 3, .prepare = time_separate};
+    static struct xcc_loop loop = {.least_gate = 1, .info = &info};
+    chosen = &workloads[3];
+    xcc_launch(&loop, NULL, 1);
+}
+
 static double measure_in_child(size_t workload, const char *side)
 {
     char command[128];
@@ -194,5 +222,6 @@ int main(int argc, char **argv)
         printf("%-24s%9.2f%9.2f%9.2f\n", workloads[i].name, openmp[0], xcc[0], xcc[0] / openmp[0]);
         fflush(stdout);
     }
+    measure_guards();
     return 0;
 }

@@ -156,7 +156,6 @@ static bool may_reach(struct question *question, int level, int64_t low, int64_t
 
 static bool may_be_solvable(struct question *question)
 {
-    __builtin_assume(question->count <= MAX_TERMS);
     /* A stride no wider than the window leaves no gap, so its term only widens the window. */
     for (; question->count > 0; question->count--) {
         const struct term *least = &question->terms[question->count - 1];
@@ -165,9 +164,10 @@ static bool may_be_solvable(struct question *question)
         question->low -= least->stride * least->last;
     }
     int64_t reach = 0;
-    for (int k = question->count - 1; k >= 0; k--) {
-        question->terms[k].reach = reach;
-        reach += question->terms[k].stride * question->terms[k].last;
+    for (int k = question->count; k > 0; k--) {
+        struct term *term = &question->terms[k - 1];
+        term->reach = reach;
+        reach += term->stride * term->last;
     }
     return may_reach(question, 0, question->low, question->high, 0);
 }
@@ -199,6 +199,23 @@ static bool may_meet_later(const struct xcc_region *a, const struct xcc_region *
     return may_be_solvable(&question);
 }
 
+static bool same_lattice(const struct xcc_region *a, const struct xcc_region *b)
+{
+    bool same = a->start == b->start && a->size == b->size && a->step == b->step && a->dims == b->dims;
+    for (int k = 0; same && k < a->dims; k++)
+        same = a->dim[k].stride == b->dim[k].stride && a->dim[k].count == b->dim[k].count;
+    return same;
+}
+
+/* The usual case of a footprint against itself: each iteration's bytes end before the next one's begin. */
+static bool steps_past_itself(const struct xcc_region *region)
+{
+    struct range bytes = {0, region->size};
+    for (int k = 0; k < region->dims; k++)
+        sweep(&bytes, region->dim[k].stride, region->dim[k].count);
+    return region->step >= bytes.high - bytes.low || region->step <= bytes.low - bytes.high;
+}
+
 static bool meets_need(struct xcc_shape *shape, struct xcc_pair pair)
 {
     const struct xcc_region *a = &shape->regions[pair.first];
@@ -207,20 +224,23 @@ static bool meets_need(struct xcc_shape *shape, struct xcc_pair pair)
     if (!ranges_meet((struct range){a->low, a->high}, (struct range){b->low, b->high}))
         return true;
     struct hull hull_a = overlap_hull(a, iterations);
-    struct hull hull_b = overlap_hull(b, iterations);
+    struct hull hull_b = a == b ? hull_a : overlap_hull(b, iterations);
     if (!ranges_meet(hull_a.bytes, hull_b.bytes))
         return true;
 
     /* Regular hulls that meet have starts under 2 * REGULAR_LIMIT apart. */
     if (!hull_a.regular || !hull_b.regular)
         return false;
-    if ((pair.need != XCC_NEED_INDEPENDENT || a->step != b->step) && !may_meet(a, b, iterations))
+    bool same = same_lattice(a, b);
+    if (!same && (pair.need != XCC_NEED_INDEPENDENT || a->step != b->step) && !may_meet(a, b, iterations))
         return true;
     if (pair.need != XCC_NEED_INDEPENDENT && pair.need != XCC_NEED_PREFER_APART)
         return false;
     if (pair.need == XCC_NEED_PREFER_APART)
         shape->apart = 0;
-    return !may_meet_later(a, b, iterations) && (a == b || !may_meet_later(b, a, iterations));
+    if (same)
+        return steps_past_itself(a) || !may_meet_later(a, a, iterations);
+    return !may_meet_later(a, b, iterations) && !may_meet_later(b, a, iterations);
 }
 
 int overlap_separate(struct xcc_shape *shape, const struct xcc_pair *pairs, xcc_i64 count)

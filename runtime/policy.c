@@ -8,8 +8,8 @@
 
 enum { CROWDING_UNIT = 256 };
 
-/* Work under which the first runs are as written. */
-enum { SMALL_WORK = 1 << 12 };
+/* Under the one, the first runs are as written. From the other on, a run is heavy even before it is timed. */
+enum { SMALL_WORK = 1 << 12, HEAVY_WORK = 1 << 16 };
 
 /* A rival's wait is this many times its waste: the first after a measurement, the second after a guess. */
 enum { PATIENCE = 128, FIRST_PATIENCE = 64, MAX_DOUBLINGS = 12 };
@@ -87,19 +87,20 @@ static int runs_to_give_up(int64_t time)
     return time >= HEAVY_TIME ? 2 : 3;
 }
 
-/* What a rival that has never run might take. */
+/* What a rival that has never run might take. The loop as written resembles form 0 on one thread. */
 static int64_t guess_time(const struct size_class *class, const struct menu *menu, int rival)
 {
-    int64_t time = is_shared(rival) ? best_time(class) : serial_time(class, menu);
-    if (class->best == AS_WRITTEN)
-        return best_time(class);
-    if (rival == AS_WRITTEN && class->inspector_is_costly)
+    if (class->best == AS_WRITTEN || (rival == AS_WRITTEN && class->inspector_is_costly))
         return best_time(class);
     int form = rival == AS_WRITTEN ? 0 : form_of(rival);
-    if (rival == AS_WRITTEN || form < form_of(class->best))
-        time = capped_sum(time, time / 2);
+    int64_t time = is_shared(rival) ? best_time(class) : serial_time(class, menu);
+    if (form < form_of(class->best))
+        time = capped_product(time, 2);
+    if (is_shared(rival))
+        return time;
     int64_t shared = class->standings[arrangement_of(form, true)].time;
-    return shared && !is_shared(rival) ? max64(time, capped_product(shared, menu->threads())) : time;
+    time = max64(time, class->standings[arrangement_of(form, false)].time);
+    return shared && is_shared(class->best) ? max64(time, capped_product(shared, menu->threads())) : time;
 }
 
 static int64_t due_launch(const struct size_class *class, const struct menu *menu, int rival)
@@ -212,6 +213,8 @@ static bool has_enough_samples(const struct size_class *class)
     int64_t best = best_time(class);
     if (class->measuring != class->best && least - best > best / 2 && class->sample_count >= runs_to_give_up(best))
         return true;
+    if (class->measuring != class->best && best >= HEAVY_TIME && least >= max64(LONG_TIME, capped_product(best, 4)))
+        return true;
     if (least >= LONG_TIME)
         return class->sample_count >= (least >= VERY_LONG_TIME ? 1 : 2);
     return class->sample_count >= (least >= HEAVY_TIME ? 3 : MAX_SAMPLES);
@@ -268,6 +271,7 @@ static struct choice choose_slowly(struct size_class *class, const struct menu *
     choice.arrangement = (unsigned char)class->measuring;
     choice.timed = true;
     choice = class->begun ? choice : first;
+    choice.heavy |= work >= HEAVY_WORK;
     unlock(class);
     return choice;
 }
@@ -311,7 +315,7 @@ void policy_record_trial(struct size_class *class, const struct sample *sample, 
         class->best = best;
         class->standings[best].time = class_time(sample);
         for (int form = 0; form < MAX_FORMS; form++) {
-            int rival = arrangement_of(form, true);
+            int rival = arrangement_of(form, is_shared(best));
             if (rival == best || !rates[form])
                 continue;
             class->standings[rival].time = max64(scaled(best_time(class), rates[form], rates[form_of(best)]), 1);

@@ -192,6 +192,11 @@ static bool try_to_own(void)
     return !LOAD_RELAXED(pool.owner) && atomic_compare_exchange_strong(&pool.owner, &nobody, (uintptr_t)pthread_self());
 }
 
+static bool owned_by_this_thread(void)
+{
+    return atomic_load(&pool.owner) == (uintptr_t)pthread_self();
+}
+
 static void disown(void)
 {
     atomic_store_explicit(&pool.owner, 0, memory_order_release);
@@ -256,6 +261,8 @@ static void stop_helpers(void)
 static void caller_ends(void *unused)
 {
     (void)unused;
+    if (owned_by_this_thread()) /* it left a launch just outside the cover of `abandon` */
+        disown();
     atomic_fetch_sub(&pool.callers, 1);
     for (; atomic_load(&pool.callers) == 0; sys_yield()) {
         if (try_to_own()) {
@@ -343,11 +350,6 @@ struct pool_outcome pool_run(struct task *task)
     disown();
     cleanup_pop(&cleanup);
     return outcome;
-}
-
-static bool owned_by_this_thread(void)
-{
-    return atomic_load(&pool.owner) == (uintptr_t)pthread_self();
 }
 
 /* A signal handler may fork in the middle of its own thread's launch, and the child may go on

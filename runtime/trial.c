@@ -11,7 +11,7 @@ enum { MUCH_WORK = 1 << 20, RATE_ITERATIONS = 1 << 10 };
 
 #define TELLING_TIME (30 * MICROSECOND) /* a shorter slice shows mostly page faults and overhead */
 #define WORTH_THREADS (300 * MICROSECOND)
-#define WORTH_RACING MILLISECOND
+#define WORTH_RACING (2 * MILLISECOND)
 
 static int top_form(const struct trial *trial)
 {

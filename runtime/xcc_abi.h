@@ -116,7 +116,7 @@ struct xcc_loop_info {
     xcc_u64 identity; /* a hash of the kernels, the same in every build of the same source */
     xcc_i64 partial_bytes;
     xcc_i32 region_count;
-    xcc_i32 output_count; /* the frame starts with this many xcc_u64, which `finish` sets */
+    xcc_i32 output_count;                  /* the frame starts with this many xcc_u64, which `finish` sets */
     xcc_u64 float_outputs, double_outputs; /* bit k: output k has that type, so may be any NaN */
 
     /* The guard: zero means that the loop must run as written. It writes only the frame and
