@@ -7,7 +7,7 @@ for lanes. The cheapest are then fitted to each instruction set.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xcc.codegen.addresses import mentions, stride
@@ -23,9 +23,9 @@ from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, sp
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
-from xcc.ir.build import Names, all_of
-from xcc.ir.nodes import TRUE, Body, Call, Expr, For, Load, Loop, Stmt, Store, Type, Var
-from xcc.ir.walk import assigned_in, bodies, rewrite, statements
+from xcc.ir.build import Names, all_of, i64
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Expr, For, Load, Loop, Stmt, Store, Type, Var
+from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in
 
 _LARGEST_TILE = 3000  # statements and operations; beyond them, only the plain loop
 _LARGEST_IN_LANES = 1200  # likewise, for all the loops of one form that run in lanes
@@ -74,6 +74,14 @@ class _Candidate:
     granule: int = 1
 
 
+@dataclass(frozen=True, slots=True)
+class _Planned:
+    body: Body
+    lanes: Mapping[int, Lanes]
+    sizes: Mapping[int, Var]  # for each loop, the variable that stands for the number of its lanes
+    usable: Expr
+
+
 def choose_kernels(tile: Tile, isas: tuple[Isa, ...], names: Names) -> list[Kernel]:
     """The plain loop first. The `Alloc`s in each kernel are still to be placed."""
     chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
@@ -81,8 +89,7 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], names: Names) -> list[Kern
     kernels = [
         kernel
         for form, candidate in enumerate(reversed(chosen), 1)
-        for isa in isas
-        if (kernel := chooser.fitted(candidate, form, isa))
+        for kernel in chooser.kernels(candidate, form, isas)
     ]
     wide = any(isinstance(stmt, For) and _clang_may_vectorise(stmt) for stmt in statements(tile.body))
     return [Kernel(0, isas if wide else isas[:1], "plain loop", tile.body), *kernels]
@@ -114,6 +121,7 @@ class _Chooser:
     def __init__(self, tile: Tile, typical: Isa, names: Names) -> None:
         self._tile, self._typical, self._names = tile, typical, names
         self._lane = names.var("lane", Type.I64)
+        self._plans: dict[For, Lanes | None] = {}
 
     def candidates(self) -> list[_Candidate]:
         """The best first."""
@@ -142,29 +150,32 @@ class _Chooser:
         loop = pack_reused_loads(_loop(body, label), self._tile.shared, aliasing, self._names)
         return _with_loop(body, label, (loop,))
 
-    def _plan(self, body: Body, label: int, isa: Isa, aliasing: Aliasing) -> tuple[Body, Lanes, Expr] | None:
-        """`body` with storage for each lane of one loop, its lanes, and the condition for using them."""
-        loop, lanes = _loop(body, label), None
-        for _ in range(2):  # the storage depends on the number of lanes, which does not depend on it
-            storage = spread_over_lanes(loop.body, self._lane, lanes.width * lanes.parts if lanes else 64, self._names)
-            spread = body
+    def _planned(self, body: Body, labels: Collection[int]) -> _Planned | None:
+        """Gives the lanes of each loop storage of their own, and plans them."""
+        sizes = {label: self._names.var("lanes", Type.I64) for label in labels}
+        fits: list[Expr] = []
+        for label, size in sizes.items():
+            loop = _loop(body, label)
+            storage = spread_over_lanes(loop.body, self._lane, size, self._names)
             if storage.allocations:
-                spread = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
-            planned = plan_lanes(_loop(spread, label), self._lane, self._tile.carried, isa, aliasing, self._names)
-            if planned is None:
+                body = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
+                fits += storage.fits
+        plans: dict[int, Lanes] = {}
+        for label in labels:
+            loop = _loop(body, label)
+            if loop not in self._plans:
+                self._plans[loop] = plan_lanes(loop, self._lane, self._tile.carried, self._names)
+            if (lanes := self._plans[loop]) is None:
                 return None
-            lanes = replace(planned, width=lanes.width, parts=lanes.parts) if lanes else planned
-            if not storage.allocations:
-                break
-        assert lanes is not None
-        return spread, lanes, all_of(storage.fits)
+            plans[label] = lanes
+        return _Planned(body, plans, sizes, all_of(fits))
 
     def _cost_in_lanes(self, body: Body, label: int) -> float | None:
         loop = _loop(body, label)
         if size_of(loop.body) > _LARGEST_IN_LANES or _suits_clang(loop):
             return None
-        plan = self._plan(body, label, self._typical, Aliasing())
-        return None if plan is None else trips(loop) * lanes_cost(plan[1])
+        planned = self._planned(body, (label,))
+        return None if planned is None else trips(loop) * lanes_cost(planned.lanes[label].fitted(self._typical))
 
     def _across_launch(self, body: Body) -> _Candidate | None:
         label, aliasing = self._tile.label, Aliasing()
@@ -179,10 +190,10 @@ class _Chooser:
     def _in_streams(self, launch: _Candidate) -> _Candidate | None:
         """Where each iteration reads a row of its own, gives each lane a run of consecutive rows."""
         loop = _loop(launch.body, self._tile.label)
-        plan = self._plan(launch.body, loop.label, self._typical, Aliasing())
-        if plan is None or plan[1].in_order or not may_reorder(loop.body):
+        if self._tile.carried.selections or not may_reorder(loop.body):
             return None
-        lanes = plan[1]
+        lanes = self._plans[loop]
+        assert lanes is not None
         loads = [load for loads in lanes.transposed.values() for load in loads]
         if not loads or not all(stride(load.address, lanes.counters, lanes.gang.varying) for load in loads):
             return None
@@ -252,27 +263,25 @@ class _Chooser:
         jammed = unroll_and_jam(_loop(body, rows.label), _TILE_ROWS, self._names)
         return None if jammed is None else (tidy(_with_loop(body, rows.label, jammed)), columns.label)
 
-    def fitted(self, candidate: _Candidate, form: int, isa: Isa) -> Kernel | None:
-        body, aliasing, granule = candidate.body, Aliasing(), candidate.granule
-        plans: dict[int, Lanes] = {}
-        conditions: list[Expr] = []
-        for label in candidate.marked:
-            plan = self._plan(body, label, isa, aliasing)
-            if plan is None:
-                return None
-            body, plans[label], fits = plan
-            conditions.append(fits)
-        if isa.added and all(lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()):
-            return None  # a narrower instruction set has the same kernel
-        if launch := plans.get(self._tile.label):
-            granule = launch.width * launch.parts
+    def kernels(self, candidate: _Candidate, form: int, isas: tuple[Isa, ...]) -> Iterator[Kernel]:
+        planned = self._planned(candidate.body, candidate.marked)
+        if planned is None:
+            return
         description = candidate.description
-        if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(body)):
+        if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(planned.body)):
             description += ", from packed copies"
-        elif any(lanes.transposed for lanes in plans.values()):
+        elif any(lanes.transposed for lanes in planned.lanes.values()):
             description += ", with loads transposed"
-        needs_apart = candidate.needs_apart or aliasing.needs_apart
-        return Kernel(form, (isa,), description, body, plans, all_of(conditions), needs_apart, granule)
+        needs_apart = candidate.needs_apart or any(lanes.needs_apart for lanes in planned.lanes.values())
+        for isa in isas:
+            plans = {label: lanes.fitted(isa) for label, lanes in planned.lanes.items()}
+            if isa.added and all(lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()):
+                continue  # a narrower instruction set has the same kernel
+            sizes = {planned.sizes[label]: i64(lanes.width * lanes.parts) for label, lanes in plans.items()}
+            body = (*map(Assign, sizes, sizes.values()), *substitute_in(planned.body, sizes))
+            launch = plans.get(self._tile.label)
+            granule = launch.width * launch.parts if launch else candidate.granule
+            yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule)
 
 
 def _rows_share_loads(rows: For) -> bool:

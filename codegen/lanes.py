@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xcc.codegen.addresses import as_number, stride
 from xcc.codegen.aliasing import Aliasing, writes
 from xcc.codegen.exits import copy_results_at_exits
 from xcc.codegen.folds import Carried
 from xcc.codegen.isa import Isa
-from xcc.codegen.liveness import Liveness
+from xcc.codegen.liveness import carried_by
 from xcc.codegen.masking import Gang, mask_divergence
 from xcc.codegen.tidy import size_of
 from xcc.codegen.webs import split_webs
@@ -33,24 +33,50 @@ _SPARE_REGISTERS = 4  # for operands and temporaries
 
 
 @dataclass(frozen=True, slots=True)
+class _Demand:
+    """What each part of a gang takes."""
+
+    code: int
+    registers: int  # that its busiest inner loop carries from one iteration to the next
+    streams: bool  # that loop reads memory at a different place for each lane
+
+
+@dataclass(frozen=True, slots=True)
 class Lanes:
-    width: int
-    parts: int
-    mask_type: Type  # the integer type of a mask's elements
+    """The last three fields are set for an instruction set by `fitted`."""
+
+    mask_type: Type  # the integer type of a mask's elements, as large as the commonest type
     counters: tuple[Var, Var]  # the loop's index, and a variable that is the lane's number
+    count: int | None  # if it is a constant
     gang: Gang
     sums: Mapping[Var, Opcode]
     in_order: Body  # follows `gang.body`, for one lane after another
     transposed: Mapping[int, tuple[Load, ...]]  # by the label of an inner loop, along which they are contiguous
     errno_by_lane: bool  # the order of the calls is not the program's, so errno needs sorting out
-    masks_memory: bool  # the instruction set has masked loads and stores
+    needs_apart: bool
+    demand: _Demand
+    width: int = 1
+    parts: int = 1
+    masks_memory: bool = False  # the instruction set has masked loads and stores
 
     def stride(self, address: Expr) -> int | None:
         """Bytes from one lane to the next, if that is a constant."""
         return as_number(stride(address, self.counters, self.gang.varying))
 
+    def fitted(self, isa: Isa) -> Lanes:
+        """With as many parts as leave the values of the busiest inner loop in registers."""
+        width, demand = isa.vector_bytes // self.mask_type.size, self.demand
+        parts = (isa.registers - _SPARE_REGISTERS) // demand.registers if demand.registers else 1
+        if demand.streams:  # each lane takes a general register and a way of the cache
+            parts = max(STREAMS // width, 1 if isa.vector_bytes == 64 else 2)
+        parts = max(1, min(parts, _MOST_PARTS, _CODE_BUDGET // demand.code - 1))
+        if self.count is not None:
+            width = min(width, 1 << (self.count.bit_length() - 1))
+            parts = min(parts, self.count // width)
+        return replace(self, width=width, parts=parts, masks_memory=isa.vector_bytes > 16)
 
-def plan_lanes(loop: For, lane: Var, carried: Carried, isa: Isa, aliasing: Aliasing, names: Names) -> Lanes | None:
+
+def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | None:
     """Expects a tidy body with no `Alloc`. None if lanes cannot run it."""
     assigned = assigned_in(loop.body)
     sums = {var: code for var, code in carried.sums.items() if var in assigned}
@@ -64,21 +90,17 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, isa: Isa, aliasing: Alias
     if gang is None:
         return None
 
-    size = _element_size(gang)
-    width = isa.vector_bytes // size
+    mask_type, aliasing = _mask_type(gang), Aliasing()
+    count = loop.count.signed if isinstance(loop.count, Const) else None
+    if count is not None and count * mask_type.size < 16:
+        return None
     transposed = {
         stmt.label: loads
         for stmt in statements(gang.body)
         if isinstance(stmt, For) and (loads := _loads_to_transpose(stmt, counters, gang, aliasing))
     }
-    parts = min(_parts(gang, size, isa, transposed), max(1, _CODE_BUDGET // (size_of(gang.body) + 1) - 1))
-    if isinstance(loop.count, Const):
-        if loop.count.signed * size < 16:
-            return None
-        width = min(width, 1 << (loop.count.signed.bit_length() - 1))
-        parts = min(_MOST_PARTS if loop.count.signed == STREAMS else parts, loop.count.signed // width)
-    mask_type = Type.I64 if size == 8 else Type.I32
-    return Lanes(width, parts, mask_type, counters, gang, sums, in_order, transposed, by_lane, isa.vector_bytes > 16)
+    demand = _demand(gang, mask_type.size, transposed)
+    return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, aliasing.needs_apart, demand)
 
 
 def inline_square_roots(body: Body, names: Names) -> Body:
@@ -123,8 +145,8 @@ def _errno_needs_order(body: Body) -> bool:
     return len(calls) > 1 or calls[0][1] != 1
 
 
-def _element_size(gang: Gang) -> int:
-    """8 if most of the work is on values of that size, and otherwise 4. Indices are not work."""
+def _mask_type(gang: Gang) -> Type:
+    """i64 if most of the work is on values of that size, and otherwise i32. Indices are not work."""
     work: Counter[bool] = Counter()
     for stmt, weight in weighted(gang.body):
         kinds: list[Type] = []
@@ -136,7 +158,7 @@ def _element_size(gang: Gang) -> int:
         for kind in kinds:
             if kind not in (Type.I1, Type.PTR):
                 work[kind.size == 8] += int(weight) * (2 if kind.is_float else 1)
-    return 8 if work[True] > work[False] else 4
+    return Type.I64 if work[True] > work[False] else Type.I32
 
 
 def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasing: Aliasing) -> tuple[Load, ...]:
@@ -156,17 +178,11 @@ def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasi
     )
 
 
-def _parts(gang: Gang, size: int, isa: Isa, transposed: Collection[int]) -> int:
-    """As many as leave the values of the busiest inner loop in registers."""
+def _demand(gang: Gang, size: int, transposed: Collection[int]) -> _Demand:
+    code = size_of(gang.body) + 1
     loops = [(weight * trips(stmt), stmt) for stmt, weight in weighted(gang.body) if isinstance(stmt, For | Loop)]
     if not loops:
-        return 1
+        return _Demand(code, 0, streams=False)
     busiest = max(loops, key=lambda entry: entry[0])[1]
-    if busiest.label in transposed:  # each lane is a stream, which takes a general register and a way of the cache
-        return 1 if isa.vector_bytes == 64 else 2
-    live = Liveness(gang.body).between_iterations[busiest.label]
-    carried = [var for var in assigned_in(busiest.body) if var in live and var in gang.varying]
-    registers = sum(2 if var.type.size > size else 1 for var in carried)
-    if not registers:
-        return 1
-    return max(1, min(_MOST_PARTS, (isa.registers - _SPARE_REGISTERS) // registers))
+    registers = sum(2 if var.type.size > size else 1 for var in carried_by(busiest) if var in gang.varying)
+    return _Demand(code, registers, streams=busiest.label in transposed)

@@ -10,7 +10,7 @@ from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.lanes import Lanes
 from xcc.codegen.memory_printer import MemoryPrinter
 from xcc.ir.build import any_of, identity, op
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
 
 _SELDOM_RUN = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
 
@@ -58,8 +58,8 @@ class LanesPrinter(MemoryPrinter):
     def _lanes_loop(self, loop: For, lanes: Lanes) -> None:
         index, count = self._start(loop)
         self.line(f"{self.name(lanes.counters[1])} = 0;")
-        is_exact = isinstance(loop.count, Const) and loop.count.signed % (lanes.width * lanes.parts) == 0
-        self._has_next_gang = not isinstance(loop.count, Const) or loop.count.signed > lanes.width * lanes.parts
+        is_exact = lanes.count is not None and lanes.count % (lanes.width * lanes.parts) == 0
+        self._has_next_gang = lanes.count is None or lanes.count > lanes.width * lanes.parts
         for parts in (lanes.parts,) if is_exact or lanes.parts == 1 else (lanes.parts, 1):
             with self.gang(replace(lanes, parts=parts)):
                 for var, code in lanes.sums.items():

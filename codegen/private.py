@@ -119,8 +119,8 @@ class LaneStorage:
     fits: tuple[Expr, ...]  # conditions on variables of `setup`, without which `body` must not run
 
 
-def spread_over_lanes(body: Body, lane: Var, lanes: int, names: Names) -> LaneStorage:
-    """Gives each value of `lane` its own copy of each `Alloc`. Expects a tidy body.
+def spread_over_lanes(body: Body, lane: Var, lanes: Var, names: Names) -> LaneStorage:
+    """Gives each value of `lane`, which is below `lanes`, its own copy of each `Alloc`. Expects a tidy body.
 
     Where possible the copies are interleaved, so that one element of all of them is a vector.
     """
@@ -134,13 +134,13 @@ def spread_over_lanes(body: Body, lane: Var, lanes: int, names: Names) -> LaneSt
             bounded = op(C.UMIN, stmt.size, i64(_LARGEST_FOR_A_LANE))
             padded = op(C.AND, op(C.ADD, bounded, i64(ALIGNMENT - 1)), i64(-ALIGNMENT))
             storage = names.var(stmt.target.name, Type.PTR)
-            allocations.append(Alloc(storage, op(C.MUL, padded, i64(lanes))))
+            allocations.append(Alloc(storage, op(C.MUL, padded, lanes)))
             size = sizes.get(stmt.target)
             return (Assign(stmt.target, op(C.PTRADD, storage, op(C.MUL, lane, i64(size) if size else padded))),)
         if isinstance(stmt, Load | Store):
             root, distance = split(stmt.address)
             if isinstance(root, Var) and sizes.get(root):
-                return (replace(stmt, address=op(C.PTRADD, root, op(C.MUL, distance, i64(lanes)))),)
+                return (replace(stmt, address=op(C.PTRADD, root, op(C.MUL, distance, lanes))),)
         return (stmt,)
 
     spread = rewrite(body, visit)
