@@ -7,7 +7,7 @@ from dataclasses import replace
 from xcc.codegen.addresses import as_number, distance, mentions, stride
 from xcc.codegen.aliasing import Aliasing, accesses, type_of, writes
 from xcc.codegen.liveness import Liveness, carried_by
-from xcc.codegen.tidy import copied
+from xcc.codegen.tidy import copied, may_fault
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Alloc, Assign, Body, Call, Expr, For, Load, Loop, Opcode, Stmt, Store
 from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements
@@ -33,7 +33,7 @@ def swapped(outer: For, aliasing: Aliasing) -> For | None:
         return None
     prefix = outer.body[:-1]
     assigned = set(assigned_in(outer.body))
-    if mentions(inner.count, assigned | {outer.index}) or mentions(outer.count, assigned):
+    if mentions(inner.count, assigned | {outer.index}) or mentions(outer.count, assigned) or may_fault(inner.count):
         return None
     if not may_reorder(outer.body) or carried_by(outer):
         return None

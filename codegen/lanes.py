@@ -18,7 +18,7 @@ from xcc.codegen.folds import Carried
 from xcc.codegen.isa import Isa
 from xcc.codegen.liveness import carried_by
 from xcc.codegen.masking import Gang, mask_divergence
-from xcc.codegen.tidy import size_of
+from xcc.codegen.tidy import may_fault, size_of
 from xcc.codegen.webs import split_webs
 from xcc.ir.build import Names, op
 from xcc.ir.nodes import Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
@@ -171,6 +171,7 @@ def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasi
         for load in loop.body
         if isinstance(load, Load)
         and load.target in gang.varying
+        and not may_fault(load.address)
         and (size := load.target.type.size) >= 4
         and as_number(stride(load.address, (loop.index,), changing)) == size
         and as_number(stride(load.address, counters, gang.varying)) not in (size, -size)

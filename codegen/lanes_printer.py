@@ -170,17 +170,14 @@ class LanesPrinter(MemoryPrinter):
         """Reads a block of steps for each lane, and then takes those steps one by one."""
         lanes, steps = self.lanes, max(map(self.block_steps, loads))
         index, count = self._start(loop)
-        prefetched = [self.start_prefetch(load, count, steps) for load in loads if self._has_next_gang]
+        rows = {load: self.start_rows(load, count, steps, prefetches=self._has_next_gang) for load in loads}
         first = self.local("unsigned long", "first")
         with self._in_steps(index, count, steps, seldom=False):
-            for lines in prefetched:
-                for line in lines:
-                    self.line(line)
             values = {
                 (load, part): [
                     column
                     for step in range(0, steps, self.block_steps(load))
-                    for column in self.load_block(load, part, step)
+                    for column in self.load_block(load, rows[load].starts[part * lanes.width :], step)
                 ]
                 for load in loads
                 for part in range(lanes.parts)
@@ -195,5 +192,7 @@ class LanesPrinter(MemoryPrinter):
                     else:
                         self.statement(stmt)
             self.line(f"{index} = {first};")
+            for line in (line for load in loads for line in rows[load].advance):
+                self.line(line)
         with self._in_steps(index, count, 1, seldom=True):
             self.body(loop.body)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from xcc.codegen.addresses import stride
 from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.vector_printer import VectorPrinter
@@ -22,6 +24,14 @@ _MASKED_ACCESS = """\
 #define XCC_LOAD_WHERE(mask, flags, type, address, vector) XCC_EACH_LANE(mask) vector[lane] = ((type *)(address))[lane]
 #define XCC_STORE_WHERE(mask, flags, type, address, vector) XCC_EACH_LANE(mask) ((type *)(address))[lane] = vector[lane]
 #endif"""
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Where the lanes of a gang read, in a loop that takes several steps at a time."""
+
+    starts: list[str]  # for each lane, the address of the present step
+    advance: list[str]  # the lines that end each round
 
 
 def _shuffle(left: str, right: str, order: list[int]) -> str:
@@ -66,11 +76,9 @@ class MemoryPrinter(VectorPrinter):
     def _masks(self, kind: Type) -> bool:
         return self.lanes.masks_memory and kind.size >= 4
 
-    def _whole(self, kind: Type, address: Expr, part: int, lane: int, width: int = 0, skip: int = 0) -> str:
-        """The vector in memory that starts `skip` bytes after the address of one lane."""
-        start = self.in_lane(address, part, lane)
-        start = f"({start} + {skip})" if skip else start
-        return f"*({self.vector_type(kind, width=width, in_memory=True)} *){start}"
+    def _whole(self, kind: Type, address: Expr, part: int, lane: int) -> str:
+        """The vector in memory that starts at the address of one lane."""
+        return f"*({self.vector_type(kind, in_memory=True)} *){self.in_lane(address, part, lane)}"
 
     def _reversed(self, vector: str) -> str:
         return _shuffle(vector, vector, list(reversed(range(self.lanes.width))))
@@ -94,14 +102,47 @@ class MemoryPrinter(VectorPrinter):
         """How many steps of its loop one transposed block of `load` covers."""
         return min(_BLOCK_BYTES // load.target.type.size, self.lanes.width)
 
-    def load_block(self, load: Load, part: int, first_step: int) -> list[str]:
-        """The values of `load` for `block_steps` steps, the first being `first_step` after the present one."""
+    def start_rows(self, load: Load, count: str, steps: int, *, prefetches: bool) -> Rows:
+        """Prepares a loop of `count` steps to read `steps` at a time. Expects to be at step zero."""
+        lanes, size = self.lanes, load.target.type.size
+        places = [(part, lane) for part in range(lanes.parts) for lane in range(lanes.width)]
+        if not stride(load.address, lanes.counters, lanes.gang.varying):
+            return Rows([self.in_lane(load.address, *at) for at in places], [])
+
+        # Left to itself, clang keeps a pointer for each row, and runs out of registers. An x86
+        # address reaches four rows from one pointer, and the empty statements hide the alternative.
+        first, second = (self.in_lane(load.address, 0, lane) for lane in (0, 1))
+        pitch, triple = self.local("long", "pitch"), self.local("long", "triple")
+        self.line(f"{pitch} = (unsigned long){second} - (unsigned long){first}, {triple} = 3ul * {pitch};")
+        self.line(f'__asm__("" : "+r"({pitch}), "+r"({triple}));')
+        pointers = [self.saved(Type.PTR, self.in_lane(load.address, *at)) for at in places[::4]]
+        reaches = ("", f" + {pitch}", f" + 2 * {pitch}", f" + {triple}")
+        advance = [f'{pointer} += {size * steps}; __asm__("" : "+r"({pointer}));' for pointer in pointers]
+        if prefetches:
+            advance += self._start_prefetch(load, f"(unsigned long){pitch} < {2 * size}ul * {count}", steps)
+        return Rows([pointer + reach for pointer in pointers for reach in reaches], advance)
+
+    def _start_prefetch(self, load: Load, is_dense: str, steps: int) -> list[str]:
+        """Returns the lines that fetch as much of the next gang's rows as `steps` steps read of these.
+
+        A gang reads many short streams at once, which the CPU's own prefetcher follows badly.
+        If the rows are not close together, the same bytes are fetched each time.
+        """
+        ahead, pace = self.local("unsigned long", "ahead"), self.local("unsigned long", "pace")
+        block = load.target.type.size * steps * self.lanes.width * self.lanes.parts
+        self.line(f"{ahead} = (unsigned long){self.in_lane(load.address, self.lanes.parts, 0)};")
+        self.line(f"{pace} = {is_dense} ? {block} : 0;")
+        fetches = [f"__builtin_prefetch((char *)({ahead} + {at}));" for at in range(0, block, _LINE_BYTES)]
+        return [*fetches, f"{ahead} += {pace};"]
+
+    def load_block(self, load: Load, starts: list[str], first_step: int) -> list[str]:
+        """The values of `load` for `block_steps` steps, from `first_step` on, in the lanes that are at `starts`."""
         kind, width, side = load.target.type, self.lanes.width, self.block_steps(load)
-        type_name = self.vector_type(kind)
+        type_name, piece = self.vector_type(kind), self.vector_type(kind, width=side, in_memory=True)
 
         def joined(lanes: range) -> str:
             if len(lanes) == 1:
-                return self._whole(kind, load.address, part, lanes[0], side, first_step * kind.size)
+                return f"*({piece} *)({starts[lanes[0]]} + {first_step * kind.size})"
             half = len(lanes) // 2
             return _shuffle(joined(lanes[:half]), joined(lanes[half:]), list(range(len(lanes) * side)))
 
@@ -119,23 +160,6 @@ class MemoryPrinter(VectorPrinter):
             upper, lower = mixed(rows[0], rows[1], interleave), mixed(rows[2], rows[3], interleave)
             columns += (mixed(upper, lower, (0, 1, 4, 5)), mixed(upper, lower, (2, 3, 6, 7)))
         return columns
-
-    def start_prefetch(self, load: Load, count: str, steps: int) -> list[str]:
-        """Returns the lines that fetch, at every `steps` steps of a row, as much of the next gang's rows.
-
-        A gang reads many short streams at once, which the CPU's own prefetcher follows badly. If the
-        rows are not close together, the same bytes are fetched each time. Expects to be at step zero.
-        """
-        lanes, size = self.lanes, load.target.type.size
-        if not stride(load.address, lanes.counters, lanes.gang.varying):
-            return []
-        ahead, pace = self.local("unsigned long", "ahead"), self.local("unsigned long", "pace")
-        first, second, next_gang = (self.in_lane(load.address, *at) for at in ((0, 0), (0, 1), (lanes.parts, 0)))
-        block = size * steps * lanes.width * lanes.parts
-        self.line(f"{ahead} = (unsigned long){next_gang};")
-        self.line(f"{pace} = (unsigned long){second} - (unsigned long){first} < {2 * size}ul * {count} ? {block} : 0;")
-        fetches = [f"__builtin_prefetch((char *)({ahead} + {at}));" for at in range(0, block, _LINE_BYTES)]
-        return [*fetches, f"{ahead} += {pace};"]
 
 
 def _element_type(kind: Type) -> str:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from xcc.codegen.addresses import as_number, mentions, stride
 from xcc.codegen.aliasing import Aliasing, is_private, private_site, type_of, writes
 from xcc.codegen.masking import mask_divergence
+from xcc.codegen.tidy import may_fault
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Alloc, Body, Const, Expr, For, If, Load, Opcode, Stmt, Store, Type, Var
 from xcc.ir.walk import assigned_in, breaks_out, map_bodies, substitute, variables
@@ -73,7 +74,11 @@ class _Packer:
         if not isinstance(load, Load) or not all(var in self._shared for var in variables(inner.count)):
             return False
         address, size = load.address, type_of(load).size
-        if mentions(address, changing - {inner.index}) or not mentions(address, self._varying):
+        if (
+            may_fault(inner.count)
+            or mentions(address, changing - {inner.index})
+            or not mentions(address, self._varying)
+        ):
             return False
         across = as_number(stride(address, (self._index,), self._varying))
         along = as_number(stride(address, (inner.index,), ()))
