@@ -27,7 +27,7 @@ lint-python: $(READY)
 	$(BIN)/ruff format --check .
 	@rm -rf $(TREE) && mkdir -p $(TREE)/xcc && ln -s $(PACKAGES:%=../../../%) $(TREE)/xcc
 	MYPYPATH=$(TREE) $(BIN)/mypy --strict $(PACKAGES:%=-p xcc.%) $(patsubst benchmarks/%.py,-m benchmarks.%,$(wildcard benchmarks/*.py))
-	PYTHONPATH=$(TREE) $(BIN)/lint-imports
+	PYTHONPATH=$(TREE) $(BIN)/lint-imports --no-logo
 
 lint-c:
 	$(CLANG_FORMAT) --dry-run -Werror runtime/*.c runtime/*.h
