@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -131,6 +132,24 @@ class Source:
         stretch = self._stretches[bisect_right(self._stretches, offset, key=lambda s: s.start) - 1]
         lines = bisect_right(self.line_starts, offset) - bisect_right(self.line_starts, stretch.start)
         return stretch.file, stretch.line + lines
+
+    def line_marker(self, offset: int) -> str:
+        """A directive that says that the next line is the one at `offset`."""
+        return f"# {self.position(offset)[1]}"
+
+    def register_keywords(self, bodies: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """The offsets of each `register` in these function bodies, or among their parameters."""
+        found = {}
+        for first, last in bodies:
+            number = first - 1
+            while number >= 0 and self.word(number) != "}" and not self._binds_register(number):
+                number -= 1
+            found |= {(t.start, t.end): None for t in self.tokens[number + 1 : last] if t.text == "register"}
+        return sorted(found)
+
+    def _binds_register(self, number: int) -> bool:
+        """Whether the token is the `asm` of a declaration such as `register long sp asm("rsp")`."""
+        return self.word(number) in ("asm", "__asm", "__asm__")
 
     def locate(self, offset: int) -> Loc:
         file, line = self.position(offset)

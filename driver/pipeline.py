@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from xcc.cfe.front_end import FrontEnd
+from xcc.cfe.loops import SourceLoop, find_loops
+from xcc.cfe.tokens import Source
+from xcc.codegen.host import Launch, emit_host
+from xcc.codegen.kernels import emit_kernels
 from xcc.ir.options import Options
-from xcc.ir.verdict import Refusal, Verdict
+from xcc.ir.plan import Plan, Region
+from xcc.ir.printer import show_plan
+from xcc.ir.verdict import Outcome, Reason, Refusal, Verdict
+from xcc.ir.verify import verify_plan, verify_region
+from xcc.ir.walk import statements
+from xcc.polyhedral.prove import prove
+from xcc.runtime.build import abi_header
+
+# A file may take this many statements of IR through the proof, and more for each loop that it has.
+_FILE_BUDGET, _BUDGET_PER_LOOP = 40_000, 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +38,84 @@ class Translation:
 def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], str], options: Options) -> Translation:
     """`to_llvm(text, flags)` compiles preprocessed text to textual LLVM IR, with the user's
     flags and then `flags`. It is not called for a file that has no loop."""
-    raise NotImplementedError
+    source = Source(preprocessed)
+    loops = find_loops(source, openmp=options.openmp)
+    if not loops:
+        return Translation(())
+    front_end = FrontEnd(source, loops, to_llvm)
+    results = _judge(front_end, loops, options)
+    functions = [front_end.function_of(loop) for loop in loops]
+    proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if isinstance(result, Plan)]
+    if not proved:
+        return Translation(_verdicts(loops, functions, results, {}))
+
+    # The names are weak, so two objects that share one must share its meaning too.
+    plans = "\n".join(show_plan(plan) for _, plan in proved)
+    digest = hashlib.sha256(repr((plans, sorted(front_end.target.features))).encode() + preprocessed).hexdigest()[:16]
+    launches = [
+        Launch(
+            f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end,
+            source.line_marker(loop.start), _is_inside(loop, loops, results),
+        )
+        for loop, plan in proved
+    ]  # fmt: skip
+    unit = emit_kernels([(launch.symbol, launch.plan) for launch in launches], front_end.target, options, abi_header())
+    host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
+    forms = {loop.number: phrases for (loop, _), phrases in zip(proved, unit.descriptions, strict=True)}
+    verdicts = _verdicts(loops, functions, results, forms)
+    return Translation(verdicts, host.text.encode("latin-1"), unit.text, host.stubs.encode("latin-1"), plans)
 
 
 def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:
     """The verdicts of a file that is not analysed."""
-    raise NotImplementedError
+    loops = find_loops(Source(preprocessed), openmp=False)
+    return _verdicts(loops, [loop.function for loop in loops], [refusal] * len(loops), {})
+
+
+def _judge(front_end: FrontEnd, loops: Sequence[SourceLoop], options: Options) -> list[Plan | Refusal]:
+    budget = _FILE_BUDGET + _BUDGET_PER_LOOP * len(loops)
+    results: list[Plan | Refusal] = []
+    for loop in loops:
+        try:
+            result: Region | Plan | Refusal = loop.refusal or (
+                front_end.region(loop) if budget > 0 else Refusal(Reason.BUDGET, "the file's budget has run out")
+            )
+            if isinstance(result, Region):
+                budget -= sum(1 for _ in statements(result.body))
+                verify_region(result)
+                result = prove(result, options)
+            if isinstance(result, Plan):
+                verify_plan(result)
+        except Exception as error:
+            error.add_note(f"while analysing the loop at {loop.loc}")
+            if options.strict:
+                raise
+            result = Refusal(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
+        assert not isinstance(result, Region)
+        results.append(result)
+    return results
+
+
+def _is_inside(loop: SourceLoop, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal]) -> bool:
+    """Whether a parallel loop encloses it."""
+    parent = loop.parent
+    while parent is not None and not isinstance(results[parent], Plan):
+        parent = loops[parent].parent
+    return parent is not None
+
+
+def _verdicts(
+    loops: Sequence[SourceLoop],
+    functions: Sequence[str],
+    results: Sequence[Plan | Refusal],
+    forms: Mapping[int, tuple[str, ...]],
+) -> tuple[Verdict, ...]:
+    verdicts = []
+    for loop, function, result in zip(loops, functions, results, strict=True):
+        if isinstance(result, Refusal):
+            outcome = Outcome.INSIDE if _is_inside(loop, loops, results) else Outcome.SERIAL
+            verdicts.append(Verdict(loop.loc, function, loop.depth, outcome, result))
+        else:
+            notes = (result.guards, result.reductions, result.private, ("cpu",), forms[loop.number])
+            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes))
+    return tuple(verdicts)

@@ -2,7 +2,7 @@
 
 Memory is bytes and addresses, as in LLVM; integers have no sign, and operations do.
 Control flow is a tree, so that it prints as C, masks as SIMD and nests as SPIR-V.
-Variables need no declaration, and each is assigned before it is read on every path.
+Variables need no declaration, and each is assigned before it is read on every path that runs.
 """
 
 from __future__ import annotations

@@ -178,3 +178,8 @@ def rewrite(body: Body, visit: Callable[[Stmt], Iterable[Stmt]]) -> Body:
 def substitute_in(body: Body, values: Mapping[Var, Expr]) -> Body:
     """`body` with every read of a variable in `values` replaced."""
     return rewrite(body, lambda stmt: (map_operands(stmt, lambda expr: substitute(expr, values)),))
+
+
+def renamed(body: Body, names: Mapping[Var, Var]) -> Body:
+    """`body` with other variables, wherever they are read or assigned."""
+    return rewrite(substitute_in(body, names), lambda stmt: (map_targets(stmt, lambda var: names.get(var, var)),))

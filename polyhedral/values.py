@@ -60,7 +60,7 @@ def limits_of(kind: Type, *, signed: bool) -> tuple[int, int]:
 
 
 class Values:
-    """Use `polyhedral.symbols.analyse`, which also connects `induction` and `relations`."""
+    """The three parts of the analysis call one another: whoever makes this sets the other two."""
 
     induction: Induction
     relations: Relations
@@ -125,6 +125,7 @@ class Values:
                 position=max((position for _, position in homes), default=-1),
                 loops=frozenset().union(*(place.labels for place, _ in homes)),
                 limits=(0, 1 << 62) if expr.type is Type.PTR else limits_of(expr.type, signed=signed),
+                pointer=expr if expr.type is Type.PTR else None,
             )
             self.relations.describe(atom, expr, signed=signed)
         return self._atoms[expr, signed]

@@ -1,0 +1,129 @@
+"""Checks the rules of the IR. A broken rule is a bug of ours, and is never taken for a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xcc.ir.build import CASTS, COMPARISONS, INT_COMPARISONS
+from xcc.ir.nodes import (
+    Alloc, Assign, Block, Body, Break, Const, Copy, Describe, Expr, Fill, For, Free, If, Leave, Load, Loop, Op,
+    Opcode, Require, Separate, Stmt, Store, Touch, Type, Var,
+)  # fmt: skip
+from xcc.ir.plan import Plan, Reduction, Region
+from xcc.ir.printer import show, show_body
+from xcc.ir.walk import assigned_in, bodies, operands, statements, subexpressions, targets
+
+C = Opcode
+_ON_FLOATS = frozenset(
+    {C.FADD, C.FSUB, C.FMUL, C.FDIV, C.FNEG, C.FMA, C.FABS, C.SQRT, C.COPYSIGN, C.MINNUM, C.MAXNUM}
+    | {C.FLOOR, C.CEIL, C.FTRUNC, C.ROUND, C.RINT, C.NEARBYINT}
+    | (COMPARISONS - INT_COMPARISONS)
+)
+_UNARY = frozenset(
+    {C.FNEG, C.FABS, C.SQRT, C.FLOOR, C.CEIL, C.FTRUNC, C.ROUND, C.RINT, C.NEARBYINT}
+    | {C.ABS, C.CTPOP, C.CTLZ, C.CTTZ, C.BSWAP, C.NOT}
+    | CASTS
+)
+_GUARD_ONLY = (Require, Describe, Separate, Touch)
+_SIGNATURES: dict[type, tuple[Type | None, ...]] = {
+    Load: (Type.PTR,), Store: (Type.PTR, None), Free: (Type.PTR,), If: (Type.I1,), Require: (Type.I1,),
+    For: (Type.I64,), Alloc: (Type.I64,), Copy: (Type.PTR, Type.PTR, Type.I64), Fill: (Type.PTR, Type.I8, Type.I64),
+    Touch: (Type.I64, Type.I64),
+}  # fmt: skip
+
+
+class InvalidIRError(Exception):
+    pass
+
+
+def _cast_is_valid(code: Opcode, source: Type, result: Type) -> bool:
+    ints, floats = source.is_int and result.is_int, source.is_float and result.is_float
+    return {
+        C.TRUNC: ints and result.bits < source.bits,
+        C.ZEXT: ints and result.bits > source.bits,
+        C.SEXT: ints and result.bits > source.bits,
+        C.FPTRUNC: floats and result.bits < source.bits,
+        C.FPEXT: floats and result.bits > source.bits,
+        C.FPTOSI: source.is_float and result.is_int,
+        C.FPTOUI: source.is_float and result.is_int,
+        C.SITOFP: source.is_int and result.is_float,
+        C.UITOFP: source.is_int and result.is_float,
+        C.BITCAST: source.bits == result.bits and source.is_float != result.is_float,
+        C.PTRTOINT: (source, result) == (Type.PTR, Type.I64),
+        C.INTTOPTR: (source, result) == (Type.I64, Type.PTR),
+    }[code]
+
+
+def _is_well_typed(node: Op) -> bool:
+    code, kinds = node.code, tuple(arg.type for arg in node.args)
+    if len(kinds) != (1 if code in _UNARY else 3 if code in (C.FMA, C.SELECT) else 2):
+        return False
+    if code in CASTS:
+        return _cast_is_valid(code, kinds[0], node.type)
+    if code is C.SELECT:
+        return kinds == (Type.I1, node.type, node.type)
+    if code is C.PTRADD:
+        return (node.type, *kinds) == (Type.PTR, Type.PTR, Type.I64)
+    suits = kinds[0].is_float if code in _ON_FLOATS else kinds[0].is_int or (code in INT_COMPARISONS and kinds[0] is Type.PTR)
+    return suits and len(set(kinds)) == 1 and node.type is (Type.I1 if code in COMPARISONS or code is C.NOT else kinds[0])
+
+
+def _check_expression(expr: Expr, known: set[Var]) -> None:
+    for node in subexpressions(expr):
+        if isinstance(node, Var) and node not in known:
+            raise InvalidIRError(f"{node.name} is read before it is assigned")
+        if isinstance(node, Const) and not 0 <= node.bits < 1 << node.type.bits:
+            raise InvalidIRError(f"{node} does not fit its type")
+        if isinstance(node, Op) and not _is_well_typed(node):
+            raise InvalidIRError(f"{show(node)} is not well typed")
+
+
+def _check_statement(stmt: Stmt, known: set[Var], labels: frozenset[int]) -> None:
+    given = operands(stmt)
+    for expr in given:
+        _check_expression(expr, known)
+    wanted = (stmt.target.type,) if isinstance(stmt, Assign) else _SIGNATURES.get(type(stmt), ())
+    if any(kind not in (None, expr.type) for kind, expr in zip(wanted, given, strict=False)):
+        raise InvalidIRError(f"an operand has the wrong type: {show_body((stmt,)).splitlines()[0]}")
+    if isinstance(stmt, Break) and stmt.label not in labels:
+        raise InvalidIRError(f"nothing around `break L{stmt.label}` has that label")
+    known.update(targets(stmt))
+    for body in bodies(stmt):
+        for inner in body:
+            _check_statement(inner, known, labels | {stmt.label} if isinstance(stmt, Block | Loop | For) else labels)
+
+
+def verify_body(body: Body, given: Iterable[Var], results: Iterable[Expr] = ()) -> set[Var]:
+    """Checks types, labels, and that each read follows an assignment. Gives the variables known at the end."""
+    known = set(given)
+    for stmt in body:
+        _check_statement(stmt, known, frozenset())
+    for result in results:
+        _check_expression(result, known)
+    return known
+
+
+def verify_region(region: Region) -> None:
+    verify_body(region.body, (port.var for port in region.inputs))
+
+
+def verify_plan(plan: Plan) -> None:
+    inputs = [port.var for port in plan.inputs]
+    verify_body(plan.gate, inputs, [plan.gate_value])
+    results = [var for fold in plan.folds for var in ((fold.result,) if isinstance(fold, Reduction) else fold.results)]
+    areas = (*plan.scratch, *plan.buffers)
+    shared = verify_body(plan.setup, inputs, [plan.count, plan.work, *results, *(area.size for area in areas)])
+    scratch, buffers = ({area.pointer for area in group} for group in (plan.scratch, plan.buffers))
+    offers = [e for f in plan.folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))]
+    verify_body(plan.inspector, {*shared, plan.index})
+    verify_body(plan.before, shared | buffers)
+    verify_body(plan.body, {*shared, *scratch, *buffers, plan.index}, offers)
+    verify_body(plan.drain, shared | scratch)
+    verify_body(plan.finish, shared | buffers, [port.var for port in plan.outputs])
+    running = (*plan.before, *plan.body, *plan.drain, *plan.finish)
+    if any(isinstance(stmt, (Leave, Free, *_GUARD_ONLY)) for stmt in statements(running)):
+        raise InvalidIRError("a kernel holds a statement that only a region or a guard may")
+    if any(isinstance(stmt, Store | Copy | Fill) for stmt in statements((*plan.gate, *plan.setup))):
+        raise InvalidIRError("the guard writes memory")
+    if stale := {*inputs, plan.count, plan.index, *results}.intersection(assigned_in(plan.body)):
+        raise InvalidIRError(f"the body assigns {stale.pop().name}")

@@ -1,0 +1,62 @@
+"""Tells the back ends what else the proof knows: which inner loops are independent, and alias groups."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from xcc.ir.nodes import Body, Copy, Fill, For, Load, Stmt, Store, Var
+from xcc.ir.verdict import Refuse
+from xcc.ir.walk import breaks_out, map_bodies, operands, statements, targets, variables
+from xcc.polyhedral.accesses import Access, Kind
+from xcc.polyhedral.conflicts import write_pairs
+from xcc.polyhedral.dependence import Answer, Dependences
+from xcc.polyhedral.flow import LoopShape
+from xcc.polyhedral.inspector import accesses_of
+
+
+def _mentions(body: Iterable[Stmt]) -> Counter[Var]:
+    return Counter(var for stmt in statements(body) for var in (*targets(stmt), *variables(*operands(stmt))))
+
+
+def _group(access: Access) -> Hashable:
+    """The guard keeps different pointers apart, but not one inspected access from another."""
+    return Kind.DYNAMIC if access.kind is Kind.DYNAMIC else access.root
+
+
+def annotate(
+    body: Body, wanted: Sequence[Var], accesses: Sequence[Access], shapes: Mapping[int, LoopShape], dependences: Dependences
+) -> Body:
+    """Expects each `Site.group` to be the number of an access. `wanted` are read after the body."""
+    everywhere = _mentions(body) + Counter(wanted)
+    numbers: dict[Hashable, int] = {}
+
+    def is_independent(loop: For) -> bool:
+        inside = _mentions((loop,))
+        own = {var for stmt in statements((loop,)) for var in targets(stmt)}
+        if breaks_out(loop.body) or any(inside[var] < everywhere[var] for var in own):
+            return False
+        made = [access for stmt in statements(loop.body) for access in accesses_of(stmt, accesses)]
+        made = [access for access in made if not (access.kind is Kind.PRIVATE and access.root in own)]
+        try:
+            return all(_keep_apart(write, other, shapes[loop.label], dependences) for write, other in write_pairs(made))
+        except Refuse:  # out of budget
+            return False
+
+    def visit(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, For):
+            stmt = replace(stmt, independent=is_independent(stmt))
+        elif isinstance(stmt, Load | Store | Copy | Fill):
+            groups = {_group(access) for access in accesses_of(stmt, accesses)}
+            number = numbers.setdefault(groups.pop(), len(numbers)) if len(groups) == 1 and None not in groups else None
+            return replace(stmt, site=replace(stmt.site, group=number))
+        return map_bodies(stmt, lambda inner: tuple(map(visit, inner)))
+
+    return tuple(map(visit, body))
+
+
+def _keep_apart(write: Access, other: Access, loop: LoopShape, dependences: Dependences) -> bool:
+    if write.root is None or other.root is None or write.root != other.root:
+        return write.kind is not other.kind or (None not in (write.root, other.root) and write.kind is not Kind.DYNAMIC)
+    return dependences.between(write, other, loop).answer is Answer.NEVER

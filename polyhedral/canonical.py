@@ -1,0 +1,153 @@
+"""Rewrites the loop in the terms of the proof: counted loops, closed forms and linear addresses.
+
+The kernel thus computes the very addresses that were proved, and back ends can read
+strides off them. Each access gets its number as its `Site.group`, for the later passes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from xcc.ir.build import Names, const, from_i64, op
+from xcc.ir.nodes import Assign, Block, Body, Break, Copy, Expr, Fill, For, If, Load, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.walk import map_bodies, substitute
+from xcc.polyhedral.accesses import Access
+from xcc.polyhedral.flow import LoopShape
+from xcc.polyhedral.induction import Counted
+from xcc.polyhedral.poly import ONE, Poly, varying
+from xcc.polyhedral.privatize import Replica
+from xcc.polyhedral.scalars import Scalars
+from xcc.polyhedral.spelling import Speller, without_nsw
+from xcc.polyhedral.values import Values
+
+
+def closed_form(values: Values, head: Var) -> tuple[Poly, Poly] | None:
+    """A head in terms of its loop's index, and after the loop."""
+    if head.type.is_float:
+        return None
+    now = values.induction.at_head(head, head.type.bits)
+    final = now and values.induction.final(head, head.type.bits)
+    return (values.assume(now), values.assume(final)) if now and final else None
+
+
+class Canonical:
+    def __init__(
+        self,
+        values: Values,
+        accesses: Sequence[Access],
+        replicas: Sequence[Replica],
+        scalars: Scalars,
+        spell: Speller,
+        names: Names,
+    ) -> None:
+        self._values = values
+        self._flow = values.flow
+        self._scalars = scalars
+        self._kept = scalars.kept
+        self._spell = spell
+        self._names = names
+        self._numbered = {(a.here, a.operand): (number, a) for number, a in enumerate(accesses) if a.here}
+        self._replicas = {access: replica for replica in replicas for access in replica.accesses}
+        self.shapes: dict[int, LoopShape] = {}  # by the label of each `For`
+
+    def launch(self, counted: Counted) -> tuple[Body, Body, Body]:
+        """One iteration; what it hands to the next, of the variables that keep an order; and the exit."""
+        shape = self._flow.launch
+        heads, tails, finals = self._carried(shape, self._scalars.starts)
+        body = (*heads, *self._body(self._middle(shape, counted)))
+        return body, tails, (Block(shape.label, self._exit(shape, counted, finals)),)
+
+    def _value(self, poly: Poly, like: Var) -> Expr:
+        if like.type is Type.PTR:
+            return self.pointer(poly)
+        return from_i64(like.type, self._spell(poly.wrapped(like.type.bits)))
+
+    def pointer(self, poly: Poly) -> Expr:
+        """An address, as a pointer plus an offset; the part that is invariant is worked out once."""
+        base = next((a for a in reversed(poly.atoms()) if a.pointer and poly.coefficient(a) == ONE), None)
+        if base is None or base.pointer is None:
+            return from_i64(Type.PTR, self._spell(poly))
+        offset = poly - base
+        if base.loops:
+            return op(Opcode.PTRADD, base.pointer, self._spell(offset))
+        fixed = offset.without(varying(offset)) - offset.terms.get((), 0)
+        start = self._spell.name(op(Opcode.PTRADD, base.pointer, self._spell(fixed)), base.name if base.name.isidentifier() else "")
+        return op(Opcode.PTRADD, start, self._spell(offset - fixed))
+
+    def _carried(self, shape: LoopShape, starts: Mapping[Var, Expr]) -> tuple[Body, Body, dict[Var, Expr]]:
+        heads: list[Stmt] = []
+        tails: list[Stmt] = []
+        finals: dict[Var, Expr] = {}
+        for head, carried in shape.carried.items():
+            closed = None if head in self._kept or head in starts else closed_form(self._values, head)
+            heads.append(Assign(head, self._value(closed[0], head) if closed else starts.get(head, carried.carrier)))
+            finals[head] = self._value(closed[1], head) if closed else carried.carrier
+            if not closed and head not in starts:
+                tails.append(Assign(carried.carrier, carried.next))
+        return tuple(heads), tuple(tails), finals
+
+    @staticmethod
+    def _middle(shape: LoopShape, counted: Counted) -> Body:
+        return tuple(stmt for stmt in shape.middle if not any(stmt is test for test in counted.tests))
+
+    def _exit(self, shape: LoopShape, counted: Counted, finals: dict[Var, Expr]) -> Body:
+        """What the loop's last test does, when the count is reached."""
+        if counted.at_bottom:
+            nexts = {carried.next: finals[head] for head, carried in shape.carried.items()}
+            copies = [stmt for stmt in counted.tests[0].then if isinstance(stmt, Assign)]
+            return tuple(Assign(copy.target, nexts[copy.value]) for copy in copies if copy.value in nexts)
+        known = dict(finals)
+        out: list[Stmt] = []
+        for stmt in shape.middle:
+            if isinstance(stmt, Assign):
+                known[stmt.target] = substitute(stmt.value, known)
+                continue
+            assert isinstance(stmt, If)
+            taken = tuple(Assign(c.target, substitute(c.value, known)) for c in stmt.then if isinstance(c, Assign))
+            if stmt is counted.tests[-1]:
+                return (*out, *taken)
+            out.append(If(substitute(stmt.condition, known), (*taken, Break(shape.label))))
+        raise AssertionError("a counted loop has a test")
+
+    @staticmethod
+    def last_values(shape: LoopShape, counted: Counted) -> list[Assign]:
+        """The copies at a `do` loop's exit that hand on something other than a carried variable."""
+        nexts = {carried.next for carried in shape.carried.values()}
+        copies = counted.tests[0].then if counted.at_bottom else ()
+        return [copy for copy in copies if isinstance(copy, Assign) and copy.value not in nexts]
+
+    def _body(self, body: Body) -> Body:
+        return tuple(new for stmt in body for new in self._statement(stmt))
+
+    def _statement(self, stmt: Stmt) -> Body:
+        if isinstance(stmt, Loop):
+            shape = self._flow.loops[stmt.label]
+            if counted := self._values.induction.counted(shape):
+                return self._loop(shape, counted)
+        elif isinstance(stmt, Load | Store):
+            number, address = self._address(stmt, 0)
+            return (replace(stmt, address=address, site=replace(stmt.site, group=number)),)
+        elif isinstance(stmt, Copy | Fill):
+            number, to = self._address(stmt, 0)
+            moved = replace(stmt, to=to, site=replace(stmt.site, group=number))
+            return (replace(moved, source=self._address(stmt, 1)[1]) if isinstance(moved, Copy) else moved,)
+        elif isinstance(stmt, Assign) and stmt.target in self._scalars.wrapping:
+            return (Assign(stmt.target, without_nsw(stmt.value)),)
+        return (map_bodies(stmt, self._body),)
+
+    def _address(self, stmt: Stmt, operand: int) -> tuple[int, Expr]:
+        number, access = self._numbered[self._flow.of(stmt), operand]
+        if replica := self._replicas.get(access):
+            return number, op(Opcode.PTRADD, replica.pointer, self._spell(access.address - replica.low))
+        return number, self.pointer(access.address)
+
+    def _loop(self, shape: LoopShape, counted: Counted) -> Body:
+        heads, tails, finals = self._carried(shape, {})
+        lasts = self.last_values(shape, counted)
+        body = (*heads, *self._body(self._middle(shape, counted)), *lasts, *tails)
+        count = counted.limits[0] if len(counted.limits) == 1 else counted.count
+        loop = For(self._names.label(), counted.var, self._spell(count), body, loc=shape.stmt.loc)
+        self.shapes[loop.label] = shape
+        defaults = [Assign(last.target, const(last.target.type, 0)) for last in lasts]
+        return (Block(shape.label, (*defaults, loop, *self._exit(shape, counted, finals))),)

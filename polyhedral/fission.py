@@ -1,0 +1,242 @@
+"""Splits a loop into a part that keeps its order and a part that does not.
+
+Either the ordered part comes last, as for a float sum of what the iterations compute, or it
+comes first, as for a random number that each iteration uses. Values pass between the two
+in buffers, with a slot for each time that a statement runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from xcc.ir.build import Names, cast, i64, op
+from xcc.ir.nodes import (
+    Alloc, Assign, Block, Body, Call, Expr, For, Leave, Load, Loop, Op, Opcode, Stmt, Store, Type, Var,
+)  # fmt: skip
+from xcc.ir.tidy import remove_dead
+from xcc.ir.walk import (
+    assigned_in, bodies, breaks_out, map_bodies, map_operands, operands, statements, targets, variables, writes_memory,
+)  # fmt: skip
+from xcc.polyhedral.accesses import Access, Kind
+from xcc.polyhedral.cost import fixed_cost
+from xcc.polyhedral.flow import Root
+from xcc.polyhedral.hoist import can_fault
+from xcc.polyhedral.inspector import accesses_of
+from xcc.polyhedral.poly import Poly
+from xcc.polyhedral.spelling import Speller
+
+C = Opcode
+_MOST_BUFFERS = 6
+_WORTH_A_THREAD = 12  # operations; less is done as fast as its result is passed on
+Nest = tuple[For | Loop, ...]
+
+
+@dataclass(slots=True)
+class Split:
+    parallel: Body = ()
+    ordered: Body = ()  # one iteration
+    comes_first: bool = False
+    accesses: set[Access] = field(default_factory=set)  # those that the ordered part makes
+    buffers: list[tuple[Var, Poly]] = field(default_factory=list)  # each with its size
+
+
+class _UnsplittableError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Splitter:
+    """`most_trips` bounds an inner loop's count by a polynomial of the parameters, never negative."""
+
+    accesses: Sequence[Access]
+    index: Var
+    count: Poly
+    most_trips: Callable[[For], Poly | None]
+    spell: Speller
+    names: Names
+
+    def split(self, body: Body, tails: Body, roots: set[Root | None], wanted: Sequence[Var]) -> Split | None:
+        """`tails` hand on the ordered variables, `roots` are the ordered memory, and the folds read `wanted`."""
+        for method in (self._ordered_last, self._ordered_first):
+            try:
+                split = method(body, tails, set(roots), wanted)
+            except _UnsplittableError:
+                continue
+            if len(split.buffers) <= _MOST_BUFFERS and all(a.kind is Kind.STATIC for a in split.accesses):
+                return split
+        return None
+
+    def _made(self, body: Iterable[Stmt]) -> list[Access]:
+        return [access for stmt in statements(body) for access in accesses_of(stmt, self.accesses)]
+
+    def _slot(self, split: Split, kind: Type, nest: Nest) -> Expr:
+        """The address, in a new buffer, for the iterations of `nest` that are running."""
+        position: Expr = self.index
+        slots = self.count
+        for loop in nest:
+            trips = self.most_trips(loop) if isinstance(loop, For) else None
+            if trips is None or not isinstance(loop, For):
+                raise _UnsplittableError
+            position, slots = op(C.ADD, op(C.MUL, position, self.spell(trips)), loop.index), slots * trips
+        split.buffers.append((self.names.var("passed", Type.PTR), slots * kind.size))
+        return op(C.PTRADD, split.buffers[-1][0], op(C.MUL, position, i64(kind.size)))
+
+    def _pass(self, split: Split, value: Expr, target: Var, nest: Nest) -> tuple[Body, Body]:
+        """The statements that save `value`, and those that get it back as `target`."""
+        kind = Type.I8 if value.type is Type.I1 else value.type
+        slot, held = self._slot(split, kind, nest), self.names.var("", kind)
+        return (Store(slot, cast(C.ZEXT, kind, value)),), (Load(held, slot), Assign(target, cast(C.TRUNC, target.type, held)))
+
+    def _does_work(self, parallel: Body) -> bool:
+        return any(a.writes and a.kind is not Kind.PRIVATE for a in self._made(parallel))
+
+    # The ordered part last: all that depends on it goes with it.
+
+    def _ordered_last(self, body: Body, tails: Body, roots: set[Root | None], wanted: Sequence[Var]) -> Split:
+        whole = (*body, *tails)
+        ordered = self._dependents(whole, set(assigned_in(tails)), roots)
+        if not ordered.isdisjoint(wanted):
+            raise _UnsplittableError
+        split = Split()
+        steady = set(assigned_in(whole)) - {stmt.index for stmt in statements(whole) if isinstance(stmt, For)}
+
+        def divide(inner: Body, nest: Nest, shared_labels: set[int]) -> tuple[Body, Body]:
+            first: list[Stmt] = []
+            second: list[Stmt] = []
+
+            def handed(expr: Expr) -> Expr:
+                used = variables(expr)
+                if steady.isdisjoint(used) or (isinstance(expr, Var) and expr in ordered):
+                    return expr
+                if isinstance(expr, Op) and (not ordered.isdisjoint(used) or can_fault(expr)):
+                    return Op(expr.code, expr.type, tuple(map(handed, expr.args)), expr.nsw)
+                save, fetch = self._pass(split, expr, target := self.names.var("", expr.type), nest)
+                first.extend(save)
+                second.extend(fetch)
+                return target
+
+            for stmt in inner:
+                if self._is_ordered(stmt, ordered, roots):
+                    second.append(self._wholly_ordered(stmt, handed, steady - ordered))
+                    continue
+                holds_ordered = any(self._is_ordered(part, ordered, roots) for part in statements((stmt,)))
+                if not holds_ordered and shared_labels.isdisjoint(breaks_out((stmt,))):
+                    first.append(stmt)
+                    continue
+                shell = map_operands(stmt, handed)
+                deeper = (*nest, stmt) if isinstance(stmt, For | Loop) else nest
+                labels = shared_labels | ({stmt.label} if isinstance(stmt, Block | For | Loop) else set())
+                parts = [divide(part, deeper, labels) for part in bodies(stmt)]
+                for out, outer, side in ((first, stmt, 0), (second, shell, 1)):
+                    pieces = iter(parts)
+                    out.append(map_bodies(outer, lambda _, pieces=pieces, side=side: next(pieces)[side]))
+            return tuple(first), tuple(second)
+
+        parallel, split.ordered = divide(whole, (), set())
+        split.parallel = remove_dead(parallel, wanted)
+        split.accesses = set(self._made(split.ordered))
+        self._check_errno(split)
+        if not self._does_work(split.parallel) and fixed_cost(split.parallel) < _WORTH_A_THREAD * len(split.buffers) + 1:
+            raise _UnsplittableError
+        return split
+
+    def _is_ordered(self, stmt: Stmt, ordered: set[Var], roots: set[Root | None]) -> bool:
+        if any(access.root in roots for access in accesses_of(stmt, self.accesses)):
+            return True
+        return not ordered.isdisjoint((*variables(*operands(stmt)), *targets(stmt)))
+
+    def _dependents(self, body: Body, ordered: set[Var], roots: set[Root | None]) -> set[Var]:
+        """Extends `ordered` and `roots` by all that depends on them."""
+        written = {access.root for access in self._made(body) if access.writes}
+        size = -1
+        while size != len(ordered) + len(roots):
+            size = len(ordered) + len(roots)
+            for stmt in statements(body):
+                if self._is_ordered(stmt, ordered, roots):
+                    ordered.update(assigned_in((stmt,)))
+                    roots.update(access.root for access in self._made((stmt,)) if access.root in written)
+        return ordered
+
+    @staticmethod
+    def _wholly_ordered(stmt: Stmt, handed: Callable[[Expr], Expr], unordered: set[Var]) -> Stmt:
+        """A statement that an ordered value controls goes whole. What it reads is passed before it."""
+        if breaks_out((stmt,)) or any(isinstance(part, Leave | Alloc) for part in statements((stmt,))):
+            raise _UnsplittableError
+        if not bodies(stmt):
+            return map_operands(stmt, handed)
+        passed: dict[Var, Expr] = {}
+
+        def within(expr: Expr) -> Expr:
+            if isinstance(expr, Op):
+                return Op(expr.code, expr.type, tuple(map(within, expr.args)), expr.nsw)
+            if isinstance(expr, Var) and expr in unordered and expr not in passed:
+                passed[expr] = handed(expr)
+            return passed.get(expr, expr) if isinstance(expr, Var) else expr
+
+        def visit(part: Stmt) -> Stmt:
+            return map_bodies(map_operands(part, within), lambda inner: tuple(map(visit, inner)))
+
+        return visit(stmt)
+
+    @staticmethod
+    def _check_errno(split: Split) -> None:
+        """The last call to set errno must be in one part or the other, not perhaps in either."""
+        parts = (split.parallel, split.ordered)
+        if all(any(isinstance(stmt, Call) and stmt.sets_errno for stmt in statements(part)) for part in parts):
+            raise _UnsplittableError
+
+    # The ordered part first: all that it depends on is done there too.
+
+    def _ordered_first(self, body: Body, tails: Body, roots: set[Root | None], wanted: Sequence[Var]) -> Split:
+        carriers = assigned_in(tails)
+        written = {access.root for access in self._made(body) if access.writes}
+
+        def is_ordered(stmt: Stmt) -> bool:
+            return any(access.root in roots for access in accesses_of(stmt, self.accesses))
+
+        def writes_ordered(stmt: Stmt) -> bool:
+            return is_ordered(stmt) and writes_memory((stmt,))
+
+        size = -1
+        while size != len(roots):
+            size = len(roots)
+            roots |= {a.root for a in self._made(remove_dead((*body, *tails), carriers, is_ordered))} & written
+        if any(len({a.root in roots for a in accesses_of(s, self.accesses)}) > 1 for s in statements(body)):
+            raise _UnsplittableError
+
+        def without_ordered(inner: Body) -> Body:
+            return tuple(map_bodies(stmt, without_ordered) for stmt in inner if not writes_ordered(stmt))
+
+        needed = {var for stmt in statements(remove_dead(without_ordered(body), wanted)) for var in targets(stmt)}
+        split = Split(comes_first=True)
+        saves: list[Stmt] = []
+
+        def divide(inner: Body, nest: Nest) -> tuple[Body, Body]:
+            first: list[Stmt] = []
+            second: list[Stmt] = []
+            for stmt in inner:
+                parts = [divide(part, (*nest, stmt) if isinstance(stmt, For | Loop) else nest) for part in bodies(stmt)]
+                sides = [map_bodies(stmt, lambda _, it=iter(parts), side=side: next(it)[side]) for side in (0, 1)]
+                first.append(sides[0])
+                is_head = isinstance(stmt, Assign) and stmt.value in carriers
+                if isinstance(stmt, Assign | Load) and (is_head or is_ordered(stmt)):
+                    if stmt.target in needed:
+                        save, fetch = self._pass(split, stmt.target, stmt.target, nest)
+                        first += save
+                        second += fetch
+                        saves.extend(save)
+                elif not is_ordered(stmt):
+                    second.append(sides[1])
+            return tuple(first), tuple(second)
+
+        ordered, parallel = divide(body, ())
+        split.ordered = remove_dead((*ordered, *tails), carriers, lambda stmt: writes_ordered(stmt) or stmt in saves)
+        split.parallel = remove_dead(parallel, wanted)
+        split.accesses = set(self._made(split.ordered))
+        if any(isinstance(stmt, Call) and stmt.sets_errno for stmt in statements(split.ordered)):
+            raise _UnsplittableError
+        ordered_cost = fixed_cost(split.ordered)
+        if fixed_cost(split.parallel) < (2 * ordered_cost if split.buffers else 1) or not (wanted or self._does_work(split.parallel)):
+            raise _UnsplittableError
+        return split

@@ -1,0 +1,180 @@
+"""The part of the guard that goes through the loop without doing its work.
+
+It is a slice of the body: just enough to see that no error exit is taken, and where the
+accesses go whose addresses come from data. It makes only loads that the program would
+make, since each is checked against the loop's writes before its value is used.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from xcc.ir.build import Names, any_of, i64, negate, op
+from xcc.ir.nodes import (
+    Alloc, Assign, Body, Copy, Expr, Fill, For, If, Leave, Load, Mode, Opcode, Require, Stmt, Store, Touch, Var,
+)  # fmt: skip
+from xcc.ir.tidy import remove_dead
+from xcc.ir.verdict import Reason, Refuse
+from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements, targets, writes_memory
+from xcc.polyhedral.accesses import Access, Footprint, Kind
+from xcc.polyhedral.exits import without_leaves
+from xcc.polyhedral.hoist import may_alias
+from xcc.polyhedral.poly import Atom, Poly
+from xcc.polyhedral.privatize import Replica
+from xcc.polyhedral.spelling import Speller, quoted
+from xcc.polyhedral.values import Values
+
+C = Opcode
+
+
+def accesses_of(stmt: Stmt, accesses: Sequence[Access]) -> Sequence[Access]:
+    """The accesses that a statement of the canonical body makes. A copy's read is numbered before its write."""
+    if not isinstance(stmt, Load | Store | Copy | Fill) or stmt.site.group is None:
+        return ()
+    return accesses[stmt.site.group - isinstance(stmt, Copy) : stmt.site.group + 1]
+
+
+def slice_of(body: Body, accesses: Sequence[Access], matters: Callable[[Stmt], bool]) -> Body:
+    """What the chosen statements depend on, with the writes to any private storage that they read."""
+    needed: set[object] = set()
+
+    def wanted(stmt: Stmt) -> bool:
+        own = [a for a in accesses_of(stmt, accesses) if a.writes and a.kind in (Kind.PRIVATE, Kind.REDIRECTED)]
+        return matters(stmt) or any(a.root in needed or (needed and (a.root is None or None in needed)) for a in own)
+
+    while True:
+        sliced = remove_dead(body, matters=wanted)
+        read = [a for stmt in statements(sliced) for a in accesses_of(stmt, accesses) if not a.writes]
+        roots = {access.root for access in read if access.kind in (Kind.PRIVATE, Kind.REDIRECTED)}
+        if roots <= needed:
+            return sliced
+        needed |= roots
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    body: Body = ()
+    in_order: bool = False
+    reads: tuple[Access, ...] = ()  # the static reads that it makes, which no write may come before
+
+
+class Inspector:
+    """`writes` are all the loop's writes to shared memory. `guard` spells parameters, in the setup."""
+
+    def __init__(
+        self, values: Values, accesses: Sequence[Access], writes: Sequence[Access], guard: Speller, names: Names
+    ) -> None:
+        self._values = values
+        self._accesses = accesses
+        self._writes = writes
+        self._spell = guard
+        self._names = names
+        self._scattered = [write for write in writes if write.kind is Kind.DYNAMIC]
+        launch = values.flow.launch.label
+        self._is_inner_index: Callable[[Atom], bool] = lambda atom: atom.is_index and atom.loops != {launch}
+
+    def build(self, body: Body, watched: Sequence[Access], apart: Callable[[Access, Access], bool]) -> Inspection:
+        """`watched` are the dynamic accesses to check, and `apart` tells pairs that need no check."""
+        has_exits = any(isinstance(stmt, Leave) for stmt in statements(body))
+        if not watched and not has_exits:
+            return Inspection()
+        # The first slice tells which loads the inspector makes, and the second protects them.
+        reads = self._shared_reads(self._sliced(body, {access: [] for access in watched}, everything=True))
+        against: dict[Access, list[Access]] = {}
+        for access in dict.fromkeys([*watched, *(read for read in reads if read.kind is Kind.DYNAMIC)]):
+            others = [o for o in (reads if access.writes else self._writes) if o.footprint and not apart(access, o)]
+            unsafe = access.writes or access in reads or not self._scattered
+            against[access] = [o for o in others if unsafe and may_alias(access.site.tag, o.site.tag)]
+        for read in reads:
+            self._check_readable(read, apart)
+        sliced = self._sliced(body, against, everything=False, reported=set(watched) if self._scattered else set())
+        return Inspection(_collapsed(sliced), has_exits or bool(self._scattered), tuple(r for r in reads if r.footprint))
+
+    def scan(self, body: Body, histogram: Replica, index: Var, count: Expr) -> tuple[Body, list[Access]]:
+        """Finds the range of a histogram's bins, in the setup. Also gives the reads that this takes."""
+        low, high = (self._spell_end(end) for end in (histogram.low, histogram.high))
+        bins = {access for access in histogram.accesses if access.writes}
+
+        def measured(reads: list[Access]) -> Body:
+            def visit(stmt: Stmt) -> Iterator[Stmt]:
+                for access in bins.intersection(accesses_of(stmt, self._accesses)):
+                    start, end = self._spell(access.address), self._spell(access.address + access.size)
+                    hulls = [r.footprint for r in reads if r.footprint and may_alias(r.site.tag, access.site.tag)]
+                    yield Require(negate(any_of(self._overlaps(start, end, hull) for hull in hulls)))
+                    yield from (Assign(low, op(C.SMIN, low, start)), Assign(high, op(C.SMAX, high, end)))
+                yield stmt
+
+            def matters(stmt: Stmt) -> bool:
+                return isinstance(stmt, Require | Leave) or not {low, high}.isdisjoint(targets(stmt))
+
+            return slice_of(rewrite(body, visit), self._accesses, matters)
+
+        draft = measured([])
+        reads = self._shared_reads(draft)
+        if any(isinstance(s, Leave | Alloc) for s in statements(draft)) or self._scattered or not all(r.footprint for r in reads):
+            site = histogram.accesses[0].site
+            raise Refuse(Reason.UNKNOWN_ADDRESS, f"the range of {quoted(site)} cannot be found in advance", site.loc)
+        loop = For(self._names.label(), index, count, measured(reads))
+        return (Assign(low, i64(1 << 62)), Assign(high, i64(0)), loop), reads
+
+    def _spell_end(self, end: Poly) -> Var:
+        var = end.atoms()[0].recipe(self._spell)
+        assert isinstance(var, Var)
+        return var
+
+    def _check_readable(self, read: Access, apart: Callable[[Access, Access], bool]) -> None:
+        for write in self._scattered if read.kind is Kind.DYNAMIC else ():
+            if may_alias(read.site.tag, write.site.tag) and not apart(read, write):
+                text = f"an address or an exit depends on {quoted(read.site)}, which {quoted(write.site)} may write"
+                raise Refuse(Reason.UNKNOWN_ADDRESS, text, read.site.loc)
+
+    def _shared_reads(self, sliced: Body) -> list[Access]:
+        made = [access for stmt in statements(sliced) for access in accesses_of(stmt, self._accesses)]
+        return [access for access in made if access.kind in (Kind.STATIC, Kind.DYNAMIC)]
+
+    def _sliced(
+        self, body: Body, against: Mapping[Access, list[Access]], *, everything: bool, reported: set[Access] | None = None
+    ) -> Body:
+        def visit(stmt: Stmt) -> Iterator[Stmt]:
+            for access in accesses_of(stmt, self._accesses):
+                if access in against:
+                    low, high = self._span(access)
+                    hulls = dict.fromkeys(other.footprint for other in against[access] if other.footprint)
+                    if hulls:
+                        yield Require(negate(any_of(self._overlaps(low, high, hull) for hull in hulls)))
+                    if everything or access in (reported or ()):
+                        yield Touch(low, high, Mode.MAY_WRITE if access.writes else Mode.READ)
+            yield stmt
+
+        checked = without_leaves(rewrite(body, visit), lambda reached: (Require(negate(reached)),))
+        return slice_of(checked, self._accesses, lambda stmt: isinstance(stmt, Require | Touch))
+
+    def _span(self, access: Access) -> tuple[Expr, Expr]:
+        """All that it touches as the inner loops run, so that those whose index it needs no more can go."""
+        bounds = self._values.bounds
+        high = bounds.upper(access.address + access.size, over=self._is_inner_index)
+        low = bounds.upper(-access.address, over=self._is_inner_index)
+        if low is None or high is None:
+            return self._spell(access.address), self._spell(access.address + access.size)
+        return self._spell(-low), self._spell(high)
+
+    def _overlaps(self, low: Expr, high: Expr, other: Footprint) -> Expr:
+        return op(C.AND, op(C.SLT, low, self._spell(other.high)), op(C.SLT, self._spell(other.low), high))
+
+
+def _collapsed(body: Body) -> Body:
+    """A loop whose iterations are all alike needs to run only once."""
+    everywhere = Counter(var for stmt in statements(body) for var in targets(stmt))
+
+    def visit(stmt: Stmt) -> Body:
+        if not isinstance(stmt, For) or stmt.index in read_in(stmt.body) or writes_memory(stmt.body):
+            return (stmt,)
+        inside = Counter(var for part in statements(stmt.body) for var in targets(part))
+        carries = any(inside[var] < everywhere[var] for var in assigned_in(stmt.body))
+        if carries or stmt.label in breaks_out(stmt.body):
+            return (stmt,)
+        return (If(op(C.SGT, stmt.count, i64(0)), stmt.body),)
+
+    return rewrite(body, visit)
