@@ -62,7 +62,8 @@ class Unit:
 
         chosen = self.arguments.fast_math
         fast_math = "-ffast-math" in self.job.flags if chosen is None else chosen
-        options = Options(fast_math=fast_math, workers=self.arguments.workers, strict=is_strict())
+        openmp = bool({"-fopenmp", "-fopenmp-simd"} & set(self.job.flags))
+        options = Options(fast_math=fast_math, workers=self.arguments.workers, strict=is_strict(), openmp=openmp)
         translation = pipeline.translate(text, self._to_llvm, options)
         if self.arguments.emit:
             emit(self.session, Path(self.arguments.emit), self.job.source, translation, text)
