@@ -132,7 +132,7 @@ def _declarations(launch: Launch, number: int) -> list[str]:
 def _definitions(launch: Launch, number: int) -> str:
     plan = launch.plan
     statics = "".join(
-        f"extern char __xcc_static_{number}_{at} __asm__({c_string(port.name)});\n"
+        f"extern char __xcc_static_{number}_{at} __asm__({c_string(port.name.encode('latin-1'))});\n"
         for at, port in enumerate(plan.inputs)
         if port.binding is Binding.SYMBOL
     )
@@ -142,7 +142,7 @@ def _definitions(launch: Launch, number: int) -> str:
     return (
         f"{statics}{_INLINE} {gate}\n{_enter_head(launch, number)}\n{{\n"
         f"    long __xcc_gate = (long)__xcc_gate_{number}({', '.join(values)});\n"
-        f"    if (__builtin_expect({floor}__xcc_gate < __atomic_load_n({launch.symbol}, __ATOMIC_RELAXED), 1))\n"
+        f"    if (__builtin_expect({floor}__xcc_gate < *(volatile long *){launch.symbol}, 1))\n"
         f"        return 0;\n"
         f"    return {launch.symbol}_launch({', '.join(['__xcc_gate', '__xcc_outputs', *values])});\n}}\n"
     )
