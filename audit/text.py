@@ -56,11 +56,11 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
     refusal = verdict.refusal
     if refusal and refusal.loc.line and refusal.loc != verdict.loc:
         yield f"{refusal.loc}:", f"{indent}  note: the cause is here"
-    for guard in verdict.guards:
-        yield "", f"{indent}  guard: {guard}"
-    for label, items in (("reduces", verdict.reductions), ("private", verdict.private), ("kernels", verdict.kernels)):
-        if items:
-            yield "", f"{indent}  {label}: {', '.join(items)}"
+    private = (", ".join(verdict.private),) if verdict.private else ()
+    details = {"guard": verdict.guards, "reduces": verdict.reductions, "private": private, "kernel": verdict.kernels}
+    for label, items in details.items():
+        for item in items:
+            yield "", f"{indent}  {label}: {item}"
 
 
 def _summary(report: Report) -> Iterator[str]:
