@@ -28,7 +28,8 @@ from xcc.polyhedral.spelling import Speller
 
 C = Opcode
 _MOST_BUFFERS = 6
-_WORTH_A_THREAD = 12  # operations; less is done as fast as its result is passed on
+_PASSING = 4  # operations that a value's trip through memory is worth
+_LEAST_RATIO = 3  # of the unordered work to the ordered, with the passing of values, for threads to gain
 Nest = tuple[For | Loop, ...]
 
 
@@ -63,9 +64,18 @@ class Splitter:
                 split = method(body, tails, set(roots), wanted)
             except _UnsplittableError:
                 continue
-            if len(split.buffers) <= _MOST_BUFFERS and all(a.kind is Kind.STATIC for a in split.accesses):
+            if all(access.kind is Kind.STATIC for access in split.accesses) and self._is_worthwhile(split):
                 return split
         return None
+
+    def _is_worthwhile(self, split: Split) -> bool:
+        """The unordered part must be heavy, or at least be statements of the user's with results of their own."""
+        if len(split.buffers) > _MOST_BUFFERS:
+            return False
+        if fixed_cost(split.parallel) >= _LEAST_RATIO * (fixed_cost(split.ordered) + _PASSING * len(split.buffers)):
+            return True
+        writes = any(access.writes and access.kind is not Kind.PRIVATE for access in self._made(split.parallel))
+        return writes and not (split.comes_first and split.buffers and not any(a.writes for a in split.accesses))
 
     def _made(self, body: Iterable[Stmt]) -> list[Access]:
         return [access for stmt in statements(body) for access in accesses_of(stmt, self.accesses)]
@@ -87,9 +97,6 @@ class Splitter:
         kind = Type.I8 if value.type is Type.I1 else value.type
         slot, held = self._slot(split, kind, nest), self.names.var("", kind)
         return (Store(slot, cast(C.ZEXT, kind, value)),), (Load(held, slot), Assign(target, cast(C.TRUNC, target.type, held)))
-
-    def _does_work(self, parallel: Body) -> bool:
-        return any(a.writes and a.kind is not Kind.PRIVATE for a in self._made(parallel))
 
     # The ordered part last: all that depends on it goes with it.
 
@@ -137,8 +144,6 @@ class Splitter:
         split.parallel = remove_dead(parallel, wanted)
         split.accesses = set(self._made(split.ordered))
         self._check_errno(split)
-        if not self._does_work(split.parallel) and fixed_cost(split.parallel) < _WORTH_A_THREAD * len(split.buffers) + 1:
-            raise _UnsplittableError
         return split
 
     def _is_ordered(self, stmt: Stmt, ordered: set[Var], roots: set[Root | None]) -> bool:
@@ -235,8 +240,5 @@ class Splitter:
         split.parallel = remove_dead(parallel, wanted)
         split.accesses = set(self._made(split.ordered))
         if any(isinstance(stmt, Call) and stmt.sets_errno for stmt in statements(split.ordered)):
-            raise _UnsplittableError
-        ordered_cost = fixed_cost(split.ordered)
-        if fixed_cost(split.parallel) < (2 * ordered_cost if split.buffers else 1) or not (wanted or self._does_work(split.parallel)):
             raise _UnsplittableError
         return split

@@ -77,6 +77,7 @@ class Flow:
         self.heads: dict[Var, LoopShape] = {}
         self._by_identity: dict[int, Occurrence] = {}
         self._roots: dict[Expr, tuple[Root, ...]] = {}
+        self._homes: dict[Var, tuple[Place, float]] = {}
         self._walk((*outer, loop, *after), self.top)
         self.launch = self.loops[loop.label]
 
@@ -139,14 +140,16 @@ class Flow:
         return bool(loops) and any(loops[-1] not in use.place.loops for use in self.uses.get(var, ()))
 
     def home(self, var: Var) -> tuple[Place, float]:
-        """A place that all uses of `var` lie within, and a position between its assignments and them."""
+        """A place that all uses of `var` lie within, and its position, after its assignments."""
         found = self.definitions.get(var)
         if not found:
             return self.top, -1
         if not self.is_join(var):
             return found[0].place, found[0].position
-        uses = self.uses.get(var) or found
-        return _common_place([here.place for here in found + uses]), uses[0].position - 0.5
+        if var not in self._homes:
+            places = [here.place for here in found + self.uses.get(var, [])]
+            self._homes[var] = _common_place(places), found[-1].position + 0.5
+        return self._homes[var]
 
     def roots(self, pointer: Expr) -> tuple[Root, ...]:
         """What a pointer is derived from: inputs, allocations, loaded pointers, tables and constants."""

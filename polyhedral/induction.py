@@ -210,8 +210,18 @@ class Induction:
 
     # Loops
 
+    def _counter_name(self, shape: LoopShape) -> str:
+        """That of the variable that the loop's first exit tests."""
+        pending = [stmt.condition for stmt in shape.middle if isinstance(stmt, If) and is_exit(stmt, shape.label)][:1]
+        while pending:
+            value = self._flow.value_of(pending.pop(0))
+            if isinstance(value, Var) and value in shape.carried:
+                return value.name
+            pending += value.args if isinstance(value, Op) and value.code not in (C.MUL, C.SELECT) and len(pending) < 8 else ()
+        return ""
+
     def _count(self, shape: LoopShape) -> Counted | None:
-        var = self._names.var(next((head.name for head in shape.carried), ""), Type.I64)
+        var = self._names.var(self._counter_name(shape), Type.I64)
         index = Atom(
             name=var.name.partition(".")[0] or "index",
             recipe=lambda _: var,
