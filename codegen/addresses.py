@@ -7,17 +7,19 @@ wrap. Any other expression is an atom.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from xcc.ir.build import i64, op
-from xcc.ir.nodes import Const, Expr, Op, Opcode, Var
-from xcc.ir.walk import variables
+from xcc.ir.nodes import Assign, Body, Const, Expr, Op, Opcode, Var
+from xcc.ir.walk import statements, targets, variables
 
 Monomial = frozenset[tuple[Expr, int]]  # atoms, with their powers
 Polynomial = dict[Monomial, int]  # no coefficient is zero
 
 _ONE: Monomial = frozenset()
 _MAX_TERMS = 64
+_LARGEST_FACTOR = 8  # the size of the largest element
+_KEEP_FACTORS = (Opcode.ADD, Opcode.SUB, Opcode.CHECKED_ADD, Opcode.SMIN, Opcode.SMAX, Opcode.SEXT, Opcode.ZEXT)
 
 
 def polynomial(expr: Expr) -> Polynomial:
@@ -81,9 +83,31 @@ def stride(expr: Expr, counters: Collection[Var], unsteady: Collection[Var]) -> 
     return total
 
 
-def is_multiple(expr: Expr, size: int) -> bool:
-    """`size` is a power of two."""
-    return all(coefficient % size == 0 for coefficient in polynomial(expr).values())
+Factors = Mapping[Var, int]  # for some variables, a power of two that divides every value
+
+
+def known_factors(body: Body) -> Factors:
+    """For the variables that `body` assigns once, with a sum or a product."""
+    assignments = Counter(var for stmt in statements(body) for var in targets(stmt))
+    factors: dict[Var, int] = {}
+    for stmt in statements(body):
+        if isinstance(stmt, Assign) and assignments[stmt.target] == 1:
+            factors[stmt.target] = factor_of(stmt.value, factors)
+    return factors
+
+
+def factor_of(expr: Expr, factors: Factors) -> int:
+    """A power of two that divides `expr`."""
+    if isinstance(expr, Const):
+        return min(expr.bits & -expr.bits or _LARGEST_FACTOR, _LARGEST_FACTOR)
+    if not isinstance(expr, Op):
+        return factors.get(expr, 1) if isinstance(expr, Var) else 1
+    known = [factor_of(arg, factors) for arg in expr.args]
+    if expr.code in (Opcode.MUL, Opcode.CHECKED_MUL):
+        return min(known[0] * known[1], _LARGEST_FACTOR)
+    if expr.code is Opcode.SHL and isinstance(count := expr.args[1], Const) and count.bits < expr.type.bits:
+        return min(known[0] << count.bits, _LARGEST_FACTOR)
+    return min(known) if expr.code in _KEEP_FACTORS else 1
 
 
 def split(address: Expr) -> tuple[Expr, Expr]:

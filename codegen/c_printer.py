@@ -270,8 +270,13 @@ class Printer:
                 raise ValueError(f"no C for {type(stmt).__name__} in this piece of a plan")
 
     def counted_loop(self, loop: For) -> None:
+        self.plain_loop(loop)
+
+    def plain_loop(self, loop: For, pragma: str = "") -> None:
         index, count = self.name(loop.index), self.local("long", "count")
         self.line(f"{count} = {self.text(loop.count)};")
+        if pragma:
+            self.line(pragma)
         head = f"for ({index} = 0; (long){index} < {count}; {index} = (long){index} + 1)"
         with self.breakable(loop.label), self.looping(head, loop.label):
             self.body(loop.body)

@@ -20,6 +20,7 @@ C = Opcode
 
 _CALL = 40.0
 _BRANCH = 3.0  # with its share of mispredictions
+_SELDOM = 0.25
 _CHAIN = 10.0  # what a CPU could do while one float addition waits for the last
 _IDLE_LANES = 1.5  # in a loop that lanes leave at different times
 _CLANG_VECTORISES = 4.0
@@ -47,7 +48,10 @@ def _scalar_statement(stmt: Stmt, known: Mapping[int, float]) -> float:
         case Block(_, body):
             return scalar_cost(body, known)
         case If(condition, then, otherwise):
-            return _scalar_expr(condition) + _BRANCH + (scalar_cost(then, known) + scalar_cost(otherwise, known)) / 2
+            costs = (scalar_cost(then, known), scalar_cost(otherwise, known))
+            return (
+                _scalar_expr(condition) + _BRANCH + _share(stmt) * (max(costs) if _has_loop(stmt) else sum(costs) / 2)
+            )
         case Assign(_, value):
             return _scalar_expr(value)
         case Call() | Copy() | Fill():
@@ -55,6 +59,15 @@ def _scalar_statement(stmt: Stmt, known: Mapping[int, float]) -> float:
         case Store(_, value):
             return 1 + _scalar_expr(value)
     return 1.0
+
+
+def _has_loop(branch: If) -> bool:
+    return any(isinstance(stmt, For | Loop) for stmt in statements((branch,)))
+
+
+def _share(branch: If) -> float:
+    """Straight code that leads out of a loop or a block is taken seldom."""
+    return _SELDOM if breaks_out((branch,)) and not _has_loop(branch) else 1.0
 
 
 def streams(loop: For) -> bool:
@@ -99,7 +112,7 @@ class _Vectors:
             case If(condition, (effect,)) if mentions(condition, self._varying):
                 return self._statement(effect, (), masked=True)
             case If(_, then, otherwise):
-                return 1 + max(self.body(then, ()), self.body(otherwise, ()))
+                return 1 + _share(stmt) * max(self.body(then, ()), self.body(otherwise, ()))
             case Load() if stmt in transposed:
                 return 3.0
             case Load(target) if target not in self._varying:

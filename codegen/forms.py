@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from xcc.codegen.addresses import mentions, stride
+from xcc.codegen.addresses import Factors, mentions, stride
 from xcc.codegen.aliasing import Aliasing, type_of
 from xcc.codegen.cost import lanes_cost, scalar_cost, streams
 from xcc.codegen.folds import Carried
@@ -32,6 +32,7 @@ _LARGEST_IN_LANES = 1200  # likewise, for all the loops of one form that run in 
 _LARGEST_JAMMED = 80
 
 _LEAST_GAIN = 1.25  # over scalar code
+_CLEAR_GAIN = 2.5  # which clang's own vectoriser is unlikely to better
 _CLOSE_SECOND = 1.3
 _UNROLLED_IN_LANES = 16
 _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
@@ -62,6 +63,7 @@ class Tile:
     label: int
     carried: Carried
     shared: Collection[Var]  # the inputs, and the variables of `setup`
+    factors: Factors  # of those variables
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,16 +85,21 @@ class _Planned:
 
 
 def choose_kernels(tile: Tile, isas: tuple[Isa, ...], names: Names) -> list[Kernel]:
-    """The plain loop first. The `Alloc`s in each kernel are still to be placed."""
+    """The plain loop first. The `Alloc`s in each kernel are still to be placed.
+
+    Each kernel takes time to compile, so an instruction set gets none that another form makes needless.
+    """
     chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
-    chosen = chooser.candidates() if size_of(tile.body) <= _LARGEST_TILE else []
-    kernels = [
-        kernel
-        for form, candidate in enumerate(reversed(chosen), 1)
-        for kernel in chooser.kernels(candidate, form, isas)
+    chosen, gain = chooser.candidates() if size_of(tile.body) <= _LARGEST_TILE else ([], 1.0)
+    vectorisable = [
+        stmt.label for stmt in statements(tile.body) if isinstance(stmt, For) and _clang_may_vectorise(stmt)
     ]
-    wide = any(isinstance(stmt, For) and _clang_may_vectorise(stmt) for stmt in statements(tile.body))
-    return [Kernel(0, isas if wide else isas[:1], "plain loop", tile.body), *kernels]
+    kernels = [Kernel(0, isas if vectorisable and gain < _CLEAR_GAIN else isas[:1], "plain loop", tile.body)]
+    wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
+    for form, candidate in enumerate(reversed(chosen), 1):
+        is_needed = candidate is chosen[0] and not set(candidate.marked) <= set(vectorisable)
+        kernels += chooser.kernels(candidate, form, isas if is_needed else wide)
+    return kernels
 
 
 def _clang_may_vectorise(loop: For) -> bool:
@@ -123,17 +130,18 @@ class _Chooser:
         self._lane = names.var("lane", Type.I64)
         self._plans: dict[For, Lanes | None] = {}
 
-    def candidates(self) -> list[_Candidate]:
-        """The best first."""
+    def candidates(self) -> tuple[list[_Candidate], float]:
+        """The best first, and its gain over scalar code."""
         names = self._names
-        body = tidy(split_bulk_accesses(tidy(inline_square_roots(self._tile.body, names)), names))
+        body = tidy(split_bulk_accesses(tidy(inline_square_roots(self._tile.body, names)), self._tile.factors, names))
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
         launch = self._across_launch(body)
         inner = self._register_tiles(narrow) or self._across_inner_loops(narrow)
         found = [inner, launch and self._in_streams(launch), launch]
         ranked = sorted((c for c in found if c and c.cost * _LEAST_GAIN < scalar), key=lambda c: c.cost)
-        return [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
+        chosen = [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
+        return chosen, scalar / max(chosen[0].cost, 1.0) if chosen else 1.0
 
     def _flattened(self, body: Body, longest: int) -> Body:
         """Unrolling may make a count constant, and a private array may then become variables."""
@@ -156,7 +164,7 @@ class _Chooser:
         fits: list[Expr] = []
         for label, size in sizes.items():
             loop = _loop(body, label)
-            storage = spread_over_lanes(loop.body, self._lane, size, self._names)
+            storage = spread_over_lanes(loop.body, self._lane, size, self._tile.factors, self._names)
             if storage.allocations:
                 body = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
                 fits += storage.fits
@@ -275,7 +283,9 @@ class _Chooser:
         needs_apart = candidate.needs_apart or any(lanes.needs_apart for lanes in planned.lanes.values())
         for isa in isas:
             plans = {label: lanes.fitted(isa) for label, lanes in planned.lanes.items()}
-            if isa.added and all(lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()):
+            if isa is not isas[0] and all(
+                lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()
+            ):
                 continue  # a narrower instruction set has the same kernel
             sizes = {planned.sizes[label]: i64(lanes.width * lanes.parts) for label, lanes in plans.items()}
             body = (*map(Assign, sizes, sizes.values()), *substitute_in(planned.body, sizes))

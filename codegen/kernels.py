@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from xcc.codegen.addresses import known_factors
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
 from xcc.codegen.folds import lower_folds, results_of
 from xcc.codegen.forms import Kernel, Tile, choose_kernels
@@ -93,7 +94,7 @@ class _LoopWriter:
         # Iterations that one thread runs may depend on each other through its scratch.
         independent = not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
         loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
-        tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known)
+        tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known, known_factors(plan.setup))
         kernels = choose_kernels(tile, isas, names)
         self._inspector, *placed = self._scratch.place_each([plan.inspector, *(kernel.body for kernel in kernels)])
         self._kernels = [replace(kernel, body=body) for kernel, body in zip(kernels, placed, strict=True)]

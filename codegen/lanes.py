@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from xcc.codegen.addresses import as_number, stride
 from xcc.codegen.aliasing import Aliasing, writes
@@ -55,13 +55,16 @@ class Lanes:
     errno_by_lane: bool  # the order of the calls is not the program's, so errno needs sorting out
     needs_apart: bool
     demand: _Demand
+    _strides: dict[Expr, int | None] = field(default_factory=dict, compare=False)
     width: int = 1
     parts: int = 1
     masks_memory: bool = False  # the instruction set has masked loads and stores
 
     def stride(self, address: Expr) -> int | None:
         """Bytes from one lane to the next, if that is a constant."""
-        return as_number(stride(address, self.counters, self.gang.varying))
+        if address not in self._strides:
+            self._strides[address] = as_number(stride(address, self.counters, self.gang.varying))
+        return self._strides[address]
 
     def fitted(self, isa: Isa) -> Lanes:
         """With as many parts as leave the values of the busiest inner loop in registers."""

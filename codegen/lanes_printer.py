@@ -10,9 +10,10 @@ from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.lanes import Lanes
 from xcc.codegen.memory_printer import MemoryPrinter
 from xcc.ir.build import any_of, identity, op
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
 
-_SELDOM_RUN = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
+# More copies of these loops would only take time to compile.
+_AS_PRINTED = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
 
 _ERRNO = """\
 #ifdef __APPLE__
@@ -30,7 +31,7 @@ class LanesPrinter(MemoryPrinter):
     def __init__(self, externals: Externals, plans: Mapping[int, Lanes]) -> None:
         super().__init__(externals)
         self._plans = plans
-        self._has_next_gang = False
+        self._has_next_gang = self._in_remainder = False
         self._errno = ("", "")  # the value that a gang will leave, and the last lane to have set it
 
     def counted_loop(self, loop: For) -> None:
@@ -39,7 +40,8 @@ class LanesPrinter(MemoryPrinter):
         elif self.prints_vectors and loop.label in self.lanes.transposed:
             self._transposing_loop(loop, self.lanes.transposed[loop.label])
         else:
-            super().counted_loop(loop)
+            as_printed = (self.prints_vectors or self._in_remainder) and not isinstance(loop.count, Const)
+            self.plain_loop(loop, _AS_PRINTED if as_printed else "")
 
     def _start(self, loop: For) -> tuple[str, str]:
         """The names of the loop's index, set to zero, and of its count, which is not negative."""
@@ -49,9 +51,8 @@ class LanesPrinter(MemoryPrinter):
         return index, count
 
     @contextmanager
-    def _in_steps(self, index: str, count: str, step: int, *, seldom: bool) -> Iterator[None]:
-        if seldom:
-            self.line(_SELDOM_RUN)
+    def _in_steps(self, index: str, count: str, step: int) -> Iterator[None]:
+        self.line(_AS_PRINTED)
         with self.looping(f"for (; (long){index} < {count} - {step - 1}; {index} = (long){index} + {step})"):
             yield
 
@@ -64,14 +65,16 @@ class LanesPrinter(MemoryPrinter):
             with self.gang(replace(lanes, parts=parts)):
                 for var, code in lanes.sums.items():
                     self.statement(Assign(var, identity(code, var.type)))
-                with self._in_steps(index, count, lanes.width * parts, seldom=parts < lanes.parts):
+                with self._in_steps(index, count, lanes.width * parts):
                     with self._ordered_errno():
                         self.body(lanes.gang.body)
                     self._in_order(lanes.in_order)
                 self._combine_sums()
         if not is_exact:
-            with self._in_steps(index, count, 1, seldom=True):
+            self._in_remainder = True
+            with self._in_steps(index, count, 1):
                 self.body(loop.body)
+            self._in_remainder = False
 
     def _combine_sums(self) -> None:
         for var, code in self.lanes.sums.items():
@@ -172,7 +175,7 @@ class LanesPrinter(MemoryPrinter):
         index, count = self._start(loop)
         rows = {load: self.start_rows(load, count, steps, prefetches=self._has_next_gang) for load in loads}
         first = self.local("unsigned long", "first")
-        with self._in_steps(index, count, steps, seldom=False):
+        with self._in_steps(index, count, steps):
             values = {
                 (load, part): [
                     column
@@ -194,5 +197,5 @@ class LanesPrinter(MemoryPrinter):
             self.line(f"{index} = {first};")
             for line in (line for load in loads for line in rows[load].advance):
                 self.line(line)
-        with self._in_steps(index, count, 1, seldom=True):
+        with self._in_steps(index, count, 1):
             self.body(loop.body)

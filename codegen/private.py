@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from xcc.codegen.addresses import as_number, is_multiple, polynomial, split
+from xcc.codegen.addresses import Factors, as_number, factor_of, polynomial, split
 from xcc.codegen.aliasing import private_site, type_of
 from xcc.codegen.storage import ALIGNMENT
 from xcc.ir.build import Names, cast, const, from_i64, i64, offset, op, to_i64
@@ -35,16 +35,16 @@ def _sealed_arrays(body: Body) -> dict[Var, list[Load | Store]]:
     return arrays
 
 
-def _element_size(uses: list[Load | Store]) -> int | None:
+def _element_size(uses: list[Load | Store], factors: Factors) -> int | None:
     """The size of all the accesses, if any two either coincide or share no byte."""
     sizes = {type_of(use).size for use in uses}
     if len(sizes) != 1:
         return None
     size = sizes.pop()
-    return size if all(is_multiple(split(use.address)[1], size) for use in uses) else None
+    return size if all(factor_of(split(use.address)[1], factors) >= size for use in uses) else None
 
 
-def split_bulk_accesses(body: Body, names: Names) -> Body:
+def split_bulk_accesses(body: Body, factors: Factors, names: Names) -> Body:
     """Turns fills and short copies of private arrays into accesses to their elements. Expects a tidy body."""
     allocated = {stmt.target for stmt in statements(body) if isinstance(stmt, Alloc)}
     kinds: dict[Expr, Type] = {}
@@ -56,7 +56,7 @@ def split_bulk_accesses(body: Body, names: Names) -> Body:
         if not isinstance(stmt, Copy | Fill):
             return (stmt,)
         kind = kinds.get(split(stmt.to)[0]) or (kinds.get(split(stmt.source)[0]) if isinstance(stmt, Copy) else None)
-        if kind is None or not is_multiple(stmt.size, kind.size):
+        if kind is None or factor_of(stmt.size, factors) < kind.size:
             return (stmt,)
         count = op(C.UDIV, stmt.size, i64(kind.size))
         if isinstance(stmt, Fill) and isinstance(stmt.byte, Const):
@@ -90,7 +90,7 @@ def dissolve_private_arrays(body: Body, names: Names) -> Body:
     elements: dict[Var, dict[int | None, Var]] = {}
     for array, uses in _sealed_arrays(body).items():
         places = [as_number(polynomial(split(use.address)[1])) for use in uses]
-        if None in places or len(set(places)) > _MOST_VARIABLES or _element_size(uses) is None:
+        if None in places or len(set(places)) > _MOST_VARIABLES or _element_size(uses, {}) is None:
             site = private_site(names.label())
             replacements |= {use: (replace(use, site=site),) for use in uses}
             continue
@@ -119,12 +119,12 @@ class LaneStorage:
     fits: tuple[Expr, ...]  # conditions on variables of `setup`, without which `body` must not run
 
 
-def spread_over_lanes(body: Body, lane: Var, lanes: Var, names: Names) -> LaneStorage:
+def spread_over_lanes(body: Body, lane: Var, lanes: Var, factors: Factors, names: Names) -> LaneStorage:
     """Gives each value of `lane`, which is below `lanes`, its own copy of each `Alloc`. Expects a tidy body.
 
     Where possible the copies are interleaved, so that one element of all of them is a vector.
     """
-    sizes = {array: _element_size(uses) for array, uses in _sealed_arrays(body).items()}
+    sizes = {array: _element_size(uses, factors) for array, uses in _sealed_arrays(body).items()}
     allocations: list[Stmt] = []
     fits: list[Expr] = []
 

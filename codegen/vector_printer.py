@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xcc.codegen.addresses import as_number, mentions, stride
+from xcc.codegen.addresses import mentions
 from xcc.codegen.c_printer import (
     ELEMENTWISE, FLOAT_INFIX, MAX_NESTING, PLAIN_COMPARISONS, SIGNED_COMPARISONS, SIGNED_ELEMENTWISE, SIGNED_INFIX,
     UNSIGNED_INFIX, WRAPPING, Externals, Printer, bare, c_type, constant, signed_type,
@@ -133,8 +133,7 @@ class VectorPrinter(Printer):
         wide = expr.args[0] if isinstance(expr, Op) and expr.code is C.TRUNC else expr
         if wide.type is not Type.I64 or expr.type is Type.I1:
             return None
-        step = as_number(stride(wide, self.lanes.counters, self.lanes.gang.varying))
-        if step is None or mentions(wide, self.lanes.gang.varying - set(self.lanes.counters)):
+        if (step := self.lanes.stride(wide)) is None:
             return None
         lanes = range(part * self.lanes.width, (part + 1) * self.lanes.width)
         steps = ", ".join(constant(const(expr.type, step * lane)) for lane in lanes)

@@ -144,7 +144,7 @@ def plan_for(kind):
 def test_vector_operations_match_scalar_ones(tmp_path, every_form):
     hashes = run_kernels([plan_for(kind) for kind in (*INTEGERS, Type.F32, Type.F64)], tmp_path)
     assert disagreements(hashes) == []
-    assert all((1, 0) in kernels for kernels in hashes)
+    assert all(max(kernels)[0] > 0 for kernels in hashes)
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

@@ -220,4 +220,4 @@ def test_nests_agree_with_the_plain_loop(tmp_path, every_form):
 def test_lanes_agree_with_the_plain_loop(batch, tmp_path, every_form):
     hashes = run_kernels([Generator(batch * 100 + k).plan() for k in range(10)], tmp_path)
     assert disagreements(hashes) == []
-    assert all((1, 0) in kernels for kernels in hashes)
+    assert all(max(kernels)[0] > 0 for kernels in hashes)
