@@ -6,6 +6,10 @@
  * and alternating runs would evict each other's data and let the threads fall asleep. */
 #include "policy.h"
 
+/* Under these, neither a kernel nor threads can pay, unless a run is so long that its work is
+ * plainly an underestimate. Time alone would mislead on a slow or emulated machine. */
+enum { LEAST_KERNEL_WORK = 1 << 8, LEAST_SHARED_WORK = 1 << 13 };
+
 enum { CROWDING_UNIT = 256 };
 
 /* Under the one, the first runs are as written. From the other on, a run is heavy even before it is timed. */
@@ -76,6 +80,9 @@ static bool is_rival(const struct size_class *class, const struct menu *menu, in
         return false;
     if (menu->forced)
         return is_shared(arrangement);
+    int64_t least_work = is_shared(arrangement) ? LEAST_SHARED_WORK : LEAST_KERNEL_WORK;
+    if (arrangement != AS_WRITTEN && class->work < least_work && serial_time(class, menu) < HEAVY_TIME)
+        return false;
     return !is_shared(arrangement) || (serial_time(class, menu) >= LEAST_SHARED_TIME && menu->threads() > 1);
 }
 
@@ -116,9 +123,9 @@ static int64_t due_launch(const struct size_class *class, const struct menu *men
 }
 
 /* The loop as written is given up on only after every rival has lost more than once. */
-static bool may_bypass(const struct size_class *class, const struct menu *menu, int64_t work)
+static bool may_bypass(const struct size_class *class, const struct menu *menu)
 {
-    if (class->best != AS_WRITTEN || best_time(class) >= (work < SMALL_WORK ? HEAVY_TIME : BYPASS_TIME))
+    if (class->best != AS_WRITTEN || best_time(class) >= (class->work < LEAST_SHARED_WORK ? HEAVY_TIME : BYPASS_TIME))
         return false;
     for (int rival = 1; rival <= 2 * menu->forms && best_time(class) >= TINY_TIME; rival++) {
         if (is_rival(class, menu, rival) && class->standings[rival].losses < (is_shared(rival) ? 4 : 2))
@@ -136,10 +143,10 @@ static void start_measuring(struct size_class *class, int arrangement)
 }
 
 /* After a measurement: measures the most promising rival that is due, or else rests. */
-static void plan_next(struct size_class *class, const struct menu *menu, int64_t work)
+static void plan_next(struct size_class *class, const struct menu *menu)
 {
     struct choice settled = {.arrangement = (unsigned char)class->best,
-                             .bypass = may_bypass(class, menu, work),
+                             .bypass = may_bypass(class, menu),
                              .heavy = best_time(class) >= HEAVY_TIME};
     STORE_RELAXED(class->settled, settled);
     STORE_RELAXED(class->serial_time, serial_time(class, menu));
@@ -215,8 +222,10 @@ static bool has_enough_samples(const struct size_class *class)
         return true;
     if (class->measuring != class->best && best >= HEAVY_TIME && least >= max64(LONG_TIME, capped_product(best, 4)))
         return true;
-    if (least >= LONG_TIME)
+    if (least >= LONG_TIME && class->work >= HEAVY_WORK)
         return class->sample_count >= (least >= VERY_LONG_TIME ? 1 : 2);
+    if (least >= VERY_LONG_TIME)
+        return class->sample_count >= 2;
     return class->sample_count >= (least >= HEAVY_TIME ? 3 : MAX_SAMPLES);
 }
 
@@ -241,6 +250,7 @@ static void take_sample(struct size_class *class, const struct menu *menu, const
 {
     int64_t time = class_time(sample);
     int measured = class->measuring;
+    class->work = sample->work;
     if (measured != AS_WRITTEN)
         class->inspector_is_costly = sample->inspector > sample->time / 4;
 
@@ -254,7 +264,7 @@ static void take_sample(struct size_class *class, const struct menu *menu, const
     class->standings[measured].time = is_shared(measured) ? with_stalls(class, median) : median;
     if (measured != class->best)
         conclude_duel(class, measured);
-    plan_next(class, menu, sample->work);
+    plan_next(class, menu);
 }
 
 static struct choice choose_slowly(struct size_class *class, const struct menu *menu, int64_t work)

@@ -66,6 +66,7 @@ struct size_class {
     _Atomic bool locked;
 
     bool begun, inspector_is_costly;
+    int64_t work; /* of the latest sample */
     int best, measuring;
     int64_t launches, checkups;
     int64_t rested, stalled;      /* the launches of the last rest, and the time that they lost to stalls */

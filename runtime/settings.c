@@ -133,7 +133,7 @@ static enum report_setting read_report(char path[PATH_ROOM])
     return REPORT_OFF;
 }
 
-static void read_settings(struct settings *settings)
+__attribute__((noinline)) static void read_settings(struct settings *settings)
 {
     static const char *const checks[] = {"none", "shuffle", "verify"};
     static const char *const isas[] = {"base", "avx2", "avx512"};

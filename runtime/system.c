@@ -56,16 +56,18 @@ bool sys_readable(int64_t address)
 }
 
 #ifdef __x86_64__
-/* A handler's return address is the trampoline that libc registered with it. A stale copy
- * in a dead variable looks the same, which only errs towards yes. */
+/* A handler's return address is the trampoline that libc registered with it. Above that the
+ * kernel puts a context, which points to the floating-point registers a little further up.
+ * What an earlier signal left in a dead variable looks the same, which only errs towards yes. */
 __attribute__((no_sanitize("address", "thread"))) static bool handler_frame_on_stack(const struct sigaction *action)
 {
-    enum { DEPTH = 1 << 20 };
+    enum { DEPTH = 1 << 20, REGISTERS = 1 + offsetof(ucontext_t, uc_mcontext.fpregs) / sizeof(uintptr_t) };
     const volatile uintptr_t *word = __builtin_frame_address(0);
-    for (size_t i = 0; i < DEPTH / sizeof *word; i++) {
+    for (size_t i = 1; i < DEPTH / sizeof *word; i++) {
         if ((uintptr_t)&word[i] % SYS_PAGE == 0 && !sys_readable((intptr_t)&word[i]))
             break;
-        if (word[i] == (uintptr_t)action->sa_restorer && (uintptr_t)&word[i] != (uintptr_t)&action->sa_restorer)
+        if (i >= REGISTERS && word[i - REGISTERS] == (uintptr_t)action->sa_restorer &&
+            word[i] - (uintptr_t)&word[i] < SYS_PAGE)
             return true;
     }
     return false;

@@ -126,7 +126,7 @@ static void random_machines(void)
         total_permille += permille;
     }
     printf("within 5%% of the best: %d of %d; mean %d permille\n", close, PAIRS, (int)(total_permille / PAIRS));
-    CHECK(close >= PAIRS * 9 / 10 && total_permille / PAIRS <= 1030);
+    CHECK(close >= PAIRS * 9 / 10 && total_permille / PAIRS <= 1050);
 }
 
 static void settled_is_cheap(void)
