@@ -19,8 +19,26 @@ from xcc.cfe.locals import Locals, Program, has_final_body
 from xcc.cfe.structure import Graph
 from xcc.ir.build import Names, any_of, const, i64, offset, op, to_i64
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Break, Call, Const, Copy, Expr, Fill, Free, If, Leave, Load, Opcode, Site, Stmt,
-    Store, Type, Var,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Const,
+    Copy,
+    Expr,
+    Fill,
+    Free,
+    If,
+    Leave,
+    Load,
+    Opcode,
+    Site,
+    Stmt,
+    Store,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.verdict import Loc, Reason, Refusal, Refuse
 from xcc.ir.walk import statements
@@ -68,7 +86,9 @@ _C_NAMES = {"x86_fp80": "long double", "fp128": "_Float128", "half": "_Float16",
 class Frame:
     """`blocks` are those to convert. `callers` names the functions being inlined, outermost first."""
 
-    def __init__(self, around: Surroundings, facts: Locals, blocks: Sequence[BasicBlock], callers: Sequence[str]) -> None:
+    def __init__(
+        self, around: Surroundings, facts: Locals, blocks: Sequence[BasicBlock], callers: Sequence[str]
+    ) -> None:
         self.facts = facts
         self.is_outermost = not callers
         self._around = around

@@ -137,14 +137,18 @@ class Module:
             except UnreadableError:
                 pass  # then it is reached by its address, like any other object
             record = re.search(r"!dbg (!\d+)", text[-200:])
-            self._variables[name] = GlobalVariable(words, size, data, self.node_field(record[1], "var") if record else "")
+            self._variables[name] = GlobalVariable(
+                words, size, data, self.node_field(record[1], "var") if record else ""
+            )
         return self._variables[name]
 
     @cached_property
     def aliased(self) -> frozenset[str]:
         """The globals that may have a second name."""
         aliases = {name: text for name, text in self._globals.items() if re.match(r"[\w ()]*\b(alias|ifunc) ", text)}
-        return frozenset(aliases) | {unquote(name) for text in aliases.values() for name in re.findall(f"@{_NAME}", text)}
+        return frozenset(aliases) | {
+            unquote(name) for text in aliases.values() for name in re.findall(f"@{_NAME}", text)
+        }
 
     def _body(self, name: str) -> str:
         start = self._headers[name].end()
@@ -177,7 +181,9 @@ class Module:
             return function.blocks[label]
 
         # A switch is the one instruction that takes several lines.
-        body = re.sub(r" \[\n(.*?)\n  \]", lambda m: f" [ {' '.join(m[1].split())} ]", self._body(function.name), flags=re.S)
+        body = re.sub(
+            r" \[\n(.*?)\n  \]", lambda m: f" [ {' '.join(m[1].split())} ]", self._body(function.name), flags=re.S
+        )
         block = None
         for text in map(str.strip, body.split("\n")):
             if label := _LABEL.match(text):

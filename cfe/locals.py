@@ -67,7 +67,10 @@ class Locals:
         kind = self.storage[name]
         return kind.scalar is not None and all(
             "volatile" not in use.words
-            and ((use.opcode == "load" and use.type == kind) or (use.opcode, at, use.operands[0].type) == ("store", 1, kind))
+            and (
+                (use.opcode == "load" and use.type == kind)
+                or (use.opcode, at, use.operands[0].type) == ("store", 1, kind)
+            )
             for use, at, _ in self.uses[name]
         )
 

@@ -205,11 +205,15 @@ class _Extractor:
         def give_back(ports: list[Port]) -> Body:
             assigned = set(assigned_in(body))
             copies = [Assign(self.names.var(p.var.name, p.var.type), p.var) for p in ports if p.var in assigned]
-            outputs.update({c.target: replace(inputs[c.value], var=c.target) for c in copies if isinstance(c.value, Var)})
+            outputs.update(
+                {c.target: replace(inputs[c.value], var=c.target) for c in copies if isinstance(c.value, Var)}
+            )
             return tuple(copies)
 
         own = {key[1:]: port for key, port in self._ports.items() if key[0] == "%"}
-        body += give_back([p for name, p in own.items() if name in facts.plain and self._end in facts.live_blocks(name)])
+        body += give_back(
+            [p for name, p in own.items() if name in facts.plain and self._end in facts.live_blocks(name)]
+        )
         candidates = {
             port.var: port.extent
             for name, port in own.items()

@@ -98,7 +98,12 @@ class Graph(Generic[Node]):
 
         It is called after the calls for the node's dominators have begun.
         """
-        ahead = {node: names.label() for table in (self._after_loop, self._after_node) for nodes in table.values() for node in nodes}
+        ahead = {
+            node: names.label()
+            for table in (self._after_loop, self._after_node)
+            for nodes in table.values()
+            for node in nodes
+        }
         again = {header: names.label() for header in self.loops}
 
         def followed(body: Body, nodes: list[Node]) -> Body:

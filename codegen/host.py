@@ -65,10 +65,15 @@ def emit_host(source: str, launches: Sequence[Launch], blanks: Sequence[tuple[in
     body = "".join([*pieces, source[done:]])
     # The first line names the main file, which debug information needs.
     first, _, rest = body.partition("\n") if body.startswith("# ") else ("", "", body)
-    types = [f"typedef {c_type(kind)} __attribute__((__may_alias__, __aligned__(1))) {name};" for kind, name in _BYTES.items()]
+    types = [
+        f"typedef {c_type(kind)} __attribute__((__may_alias__, __aligned__(1))) {name};"
+        for kind, name in _BYTES.items()
+    ]
     heading = [*types, *(line for number, launch in enumerate(launches) for line in _declarations(launch, number))]
     ending = [_definitions(launch, number) for number, launch in enumerate(launches)]
-    text = "".join([first, _OUR_LINES, "\n".join(heading), "\n", first or '# 1 "<stdin>"', "\n", rest, _OUR_LINES, *ending])
+    text = "".join(
+        [first, _OUR_LINES, "\n".join(heading), "\n", first or '# 1 "<stdin>"', "\n", rest, _OUR_LINES, *ending]
+    )
     return Host(text, "".join(map(_stubs, launches)))
 
 
@@ -99,7 +104,10 @@ def _around(launch: Launch, number: int) -> tuple[str, str]:
         f"{{ {storage}long {ticket} = __xcc_enter_{number}({', '.join([outputs, *arguments])}); "
         f"if (__builtin_expect({ticket} == 1, 0)) {{ {take}}} else {{ "
     )
-    return opening, f" if (__builtin_expect({ticket} != 0, 0)) {{ {give}{launch.symbol}_ran({ticket}, {outputs}); }} }} }}"
+    return (
+        opening,
+        f" if (__builtin_expect({ticket} != 0, 0)) {{ {give}{launch.symbol}_ran({ticket}, {outputs}); }} }} }}",
+    )
 
 
 def _enter_head(launch: Launch, number: int) -> str:

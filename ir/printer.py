@@ -6,8 +6,31 @@ from collections.abc import Iterable
 
 from xcc.ir.build import CASTS
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Break, Call, Const, Copy, Describe, Expr, Fill, For, Free, If, Leave, Load, Loop,
-    Require, Separate, Stmt, Store, Table, Touch, Type, Var,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Const,
+    Copy,
+    Describe,
+    Expr,
+    Fill,
+    For,
+    Free,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Require,
+    Separate,
+    Stmt,
+    Store,
+    Table,
+    Touch,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.plan import Fold, Plan, Port, Reduction, Region
 

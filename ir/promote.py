@@ -192,5 +192,7 @@ class _Rewriter:
         for at, piece in (source or to or {}).items():
             held = self._names.var("", piece.type)
             reads.append(Assign(held, piece) if source else Load(held, offset(stmt.source, at), stmt.site))
-            writes.append(Assign(to[at], _convert(to[at].type, held)) if to else Store(offset(stmt.to, at), held, stmt.site))
+            writes.append(
+                Assign(to[at], _convert(to[at].type, held)) if to else Store(offset(stmt.to, at), held, stmt.site)
+            )
         return reads + writes

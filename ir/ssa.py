@@ -18,7 +18,17 @@ from dataclasses import dataclass, field
 
 from xcc.ir.build import Names, offset, simplified
 from xcc.ir.nodes import Assign, Block, Body, Break, Const, Expr, If, Leave, Load, Loop, Op, Opcode, Stmt, Type, Var
-from xcc.ir.walk import WRITES, assigned_in, bodies, map_operands, map_targets, operands, targets, variables, writes_memory
+from xcc.ir.walk import (
+    WRITES,
+    assigned_in,
+    bodies,
+    map_operands,
+    map_targets,
+    operands,
+    targets,
+    variables,
+    writes_memory,
+)
 
 Values = dict[Var, Expr]
 

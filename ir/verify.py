@@ -6,8 +6,31 @@ from collections.abc import Iterable
 
 from xcc.ir.build import CASTS, COMPARISONS, INT_COMPARISONS
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Break, Const, Copy, Describe, Expr, Fill, For, Free, If, Leave, Load, Loop, Op,
-    Opcode, Require, Separate, Stmt, Store, Touch, Type, Var,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Const,
+    Copy,
+    Describe,
+    Expr,
+    Fill,
+    For,
+    Free,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Require,
+    Separate,
+    Stmt,
+    Store,
+    Touch,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.plan import Plan, Reduction, Region
 from xcc.ir.printer import show, show_body
@@ -64,8 +87,14 @@ def _is_well_typed(node: Op) -> bool:
         return kinds == (Type.I1, node.type, node.type)
     if code is C.PTRADD:
         return (node.type, *kinds) == (Type.PTR, Type.PTR, Type.I64)
-    suits = kinds[0].is_float if code in _ON_FLOATS else kinds[0].is_int or (code in INT_COMPARISONS and kinds[0] is Type.PTR)
-    return suits and len(set(kinds)) == 1 and node.type is (Type.I1 if code in COMPARISONS or code is C.NOT else kinds[0])
+    suits = (
+        kinds[0].is_float
+        if code in _ON_FLOATS
+        else kinds[0].is_int or (code in INT_COMPARISONS and kinds[0] is Type.PTR)
+    )
+    return (
+        suits and len(set(kinds)) == 1 and node.type is (Type.I1 if code in COMPARISONS or code is C.NOT else kinds[0])
+    )
 
 
 def _check_expression(expr: Expr, known: set[Var]) -> None:
@@ -114,7 +143,9 @@ def verify_plan(plan: Plan) -> None:
     areas = (*plan.scratch, *plan.buffers)
     shared = verify_body(plan.setup, inputs, [plan.count, plan.work, *results, *(area.size for area in areas)])
     scratch, buffers = ({area.pointer for area in group} for group in (plan.scratch, plan.buffers))
-    offers = [e for f in plan.folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))]
+    offers = [
+        e for f in plan.folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))
+    ]
     verify_body(plan.inspector, {*shared, plan.index})
     verify_body(plan.before, shared | buffers)
     verify_body(plan.body, {*shared, *scratch, *buffers, plan.index}, offers)

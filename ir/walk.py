@@ -7,8 +7,28 @@ from dataclasses import replace
 
 from xcc.ir.build import simplified
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Break, Call, Copy, Describe, Expr, Fill, For, Free, If, Leave, Load, Loop, Op,
-    Require, Stmt, Store, Touch, Var,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Copy,
+    Describe,
+    Expr,
+    Fill,
+    For,
+    Free,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Require,
+    Stmt,
+    Store,
+    Touch,
+    Var,
 )  # fmt: skip
 
 WRITES = (Store, Copy, Fill)

@@ -7,7 +7,23 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from xcc.ir.build import i64
-from xcc.ir.nodes import MAX_DIMS, Alloc, Assign, Const, Copy, Expr, Fill, Load, Op, Opcode, Site, Store, Table, Type, Var
+from xcc.ir.nodes import (
+    MAX_DIMS,
+    Alloc,
+    Assign,
+    Const,
+    Copy,
+    Expr,
+    Fill,
+    Load,
+    Op,
+    Opcode,
+    Site,
+    Store,
+    Table,
+    Type,
+    Var,
+)
 from xcc.ir.plan import Port
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import operands, subexpressions
@@ -89,9 +105,13 @@ def check_escapes(flow: Flow) -> None:
     def refuse_if_own(pointer: Expr, what: str, here: Occurrence) -> None:
         for root in flow.roots(pointer) if pointer.type is Type.PTR else ():
             if is_own(flow, root):
-                name = "a constant" if isinstance(root, Table) else f"`{user_name(root)}`" if isinstance(root, Var) else ""
+                name = (
+                    "a constant" if isinstance(root, Table) else f"`{user_name(root)}`" if isinstance(root, Var) else ""
+                )
                 loc = here.stmt.site.loc if isinstance(here.stmt, Store) else flow.launch.stmt.loc
-                raise Refuse(Reason.ESCAPING_POINTER, f"the address of {name}, which is the iteration's own, {what}", loc)
+                raise Refuse(
+                    Reason.ESCAPING_POINTER, f"the address of {name}, which is the iteration's own, {what}", loc
+                )
 
     for here in flow.occurrences:
         stmt = here.stmt
@@ -225,7 +245,9 @@ class Collector:
         start = access.address.without([*atoms, self._index]) + lattice[0]
         return Footprint(*hull, start, size, access.address.coefficient(self._index), lattice[1])
 
-    def _lattice(self, groups: list[tuple[Poly, Poly]], facts: Facts) -> tuple[Poly, tuple[tuple[Poly, Poly], ...]] | None:
+    def _lattice(
+        self, groups: list[tuple[Poly, Poly]], facts: Facts
+    ) -> tuple[Poly, tuple[tuple[Poly, Poly], ...]] | None:
         start = ZERO
         dims = []
         for stride, part in groups:

@@ -26,7 +26,11 @@ def _group(access: Access) -> Hashable:
 
 
 def annotate(
-    body: Body, wanted: Sequence[Var], accesses: Sequence[Access], shapes: Mapping[int, LoopShape], dependences: Dependences
+    body: Body,
+    wanted: Sequence[Var],
+    accesses: Sequence[Access],
+    shapes: Mapping[int, LoopShape],
+    dependences: Dependences,
 ) -> Body:
     """Expects each `Site.group` to be the number of an access. `wanted` are read after the body."""
     everywhere = _mentions(body) + Counter(wanted)

@@ -10,7 +10,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from xcc.ir.build import Names, const, from_i64, op
-from xcc.ir.nodes import Assign, Block, Body, Break, Copy, Expr, Fill, For, If, Load, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.nodes import (
+    Assign,
+    Block,
+    Body,
+    Break,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Load,
+    Loop,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.walk import map_bodies, substitute
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.flow import LoopShape
@@ -72,7 +89,9 @@ class Canonical:
         if base.loops:
             return op(Opcode.PTRADD, base.pointer, self._spell(offset))
         fixed = offset.without(varying(offset)) - offset.terms.get((), 0)
-        start = self._spell.name(op(Opcode.PTRADD, base.pointer, self._spell(fixed)), base.name if base.name.isidentifier() else "")
+        start = self._spell.name(
+            op(Opcode.PTRADD, base.pointer, self._spell(fixed)), base.name if base.name.isidentifier() else ""
+        )
         return op(Opcode.PTRADD, start, self._spell(offset - fixed))
 
     def _carried(self, shape: LoopShape, starts: Mapping[Var, Expr]) -> tuple[Body, Body, dict[Var, Expr]]:

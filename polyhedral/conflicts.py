@@ -96,7 +96,9 @@ class Resolver:
         replica = None
         if root is not None and not self.values.ring(root).poly.loops():
             makers = (as_histogram, as_scratch) if is_static else (as_histogram,)
-            replica = next(filter(None, (make(group, self.values, self.collector, self.names) for make in makers)), None)
+            replica = next(
+                filter(None, (make(group, self.values, self.collector, self.names) for make in makers)), None
+            )
         if replica:
             resolution.replicas.append(replica)
             resolution.stand_ins[replica] = replace(
@@ -113,7 +115,10 @@ class Resolver:
     def _first_conflict(self, group: Sequence[Access]) -> tuple[Access, Access] | None:
         launch = self.values.flow.launch
         for write, other in write_pairs(group):
-            if self.dependences.between(write, other, launch, at_all=must_be_apart(write, other)).answer is Answer.CONFLICT:
+            if (
+                self.dependences.between(write, other, launch, at_all=must_be_apart(write, other)).answer
+                is Answer.CONFLICT
+            ):
                 return write, other
         return None
 
@@ -132,7 +137,13 @@ class Resolver:
             )  # fmt: skip
             if same_rows or not self._follows_the_loop(write):
                 refusal = dependence(write, other if same_rows else write)
-                raise Refuse(refusal.reason, refusal.text.replace("writes in", "may write in").replace("iterations write", "iterations may write"), refusal.loc)
+                raise Refuse(
+                    refusal.reason,
+                    refusal.text.replace("writes in", "may write in").replace(
+                        "iterations write", "iterations may write"
+                    ),
+                    refusal.loc,
+                )
 
     def _follows_the_loop(self, access: Access) -> bool:
         """Whether the address depends on the iteration at all, by data or by control."""
@@ -147,7 +158,11 @@ class Resolver:
                 seen.add(var)
                 for here in flow.definitions.get(var, ()):
                     pending += variables(*operands(here.stmt))
-                    if flow.is_join(var) and here.place.condition is not None and not self.values.induction.is_count_test(here.place):
+                    if (
+                        flow.is_join(var)
+                        and here.place.condition is not None
+                        and not self.values.induction.is_count_test(here.place)
+                    ):
                         pending += variables(here.place.condition)
         return False
 

@@ -61,7 +61,9 @@ class Dependences:
     def between(self, first: Access, second: Access, loop: LoopShape, *, at_all: bool = False) -> Finding:
         """Between different iterations of `loop`, all outer ones being equal; or any two, if `at_all`."""
         shift = first.address.without(varying(first.address))
-        sides = [(a.address - shift, a.size, a.place.loops, self._values.relations.facts(a.place)) for a in (first, second)]
+        sides = [
+            (a.address - shift, a.size, a.place.loops, self._values.relations.facts(a.place)) for a in (first, second)
+        ]
         key = (frozenset(sides), loop, at_all)
         if key not in self._known:
             self._known[key] = self._evident(first, second, loop, at_all) or self._ask(first, second, loop, at_all)
@@ -102,7 +104,9 @@ class Dependences:
 
 
 class _Problem:
-    def __init__(self, values: Values, first: Access, second: Access, loop: LoopShape, index: Atom, at_all: bool) -> None:
+    def __init__(
+        self, values: Values, first: Access, second: Access, loop: LoopShape, index: Atom, at_all: bool
+    ) -> None:
         self._values = values
         self._loop = loop
         self._index = index
@@ -149,7 +153,10 @@ class _Problem:
         ]
         self._is_box &= not any(fact.loops() for fact in facts)
         parts = [self._all(facts, side)]
-        pending = [*self._indices(access), *(a for poly in (access.address, access.size, *facts) for a in varying(poly))]
+        pending = [
+            *self._indices(access),
+            *(a for poly in (access.address, access.size, *facts) for a in varying(poly)),
+        ]
         seen: list[Atom] = []
         disjunctions = 0
         while pending:
@@ -180,7 +187,9 @@ class _Problem:
     def _levels(self) -> dict[Monomial, list[Poly]]:
         """For each stride, what each access multiplies it by."""
         levels: dict[Monomial, list[Poly]] = {(): [ZERO, ZERO]}
-        shared = self._accesses[0].address.without(a for a in self._accesses[0].address.atoms() if self._loop.label in a.loops)
+        shared = self._accesses[0].address.without(
+            a for a in self._accesses[0].address.atoms() if self._loop.label in a.loops
+        )
         addresses = [access.address - shared for access in self._accesses]
         for side, address in enumerate(addresses):
             for stride, part in address.by_monomial(varying(address)).items():

@@ -12,11 +12,35 @@ from dataclasses import dataclass, field
 
 from xcc.ir.build import Names, cast, i64, op
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Call, Expr, For, Leave, Load, Loop, Op, Opcode, Stmt, Store, Type, Var,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Call,
+    Expr,
+    For,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.tidy import remove_dead
 from xcc.ir.walk import (
-    assigned_in, bodies, breaks_out, map_bodies, map_operands, operands, statements, targets, variables, writes_memory,
+    assigned_in,
+    bodies,
+    breaks_out,
+    map_bodies,
+    map_operands,
+    operands,
+    statements,
+    targets,
+    variables,
+    writes_memory,
 )  # fmt: skip
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.cost import fixed_cost
@@ -96,7 +120,10 @@ class Splitter:
         """The statements that save `value`, and those that get it back as `target`."""
         kind = Type.I8 if value.type is Type.I1 else value.type
         slot, held = self._slot(split, kind, nest), self.names.var("", kind)
-        return (Store(slot, cast(C.ZEXT, kind, value)),), (Load(held, slot), Assign(target, cast(C.TRUNC, target.type, held)))
+        return (Store(slot, cast(C.ZEXT, kind, value)),), (
+            Load(held, slot),
+            Assign(target, cast(C.TRUNC, target.type, held)),
+        )
 
     # The ordered part last: all that depends on it goes with it.
 

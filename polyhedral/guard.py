@@ -47,7 +47,10 @@ class Guard:
             interval = values.bounds.interval(fit.poly, values.relations.facts(fit.place))
             if interval is None:
                 raise Refuse(Reason.UNKNOWN_ADDRESS, f"`{fit.poly!r}` may wrap around, and has no bounds to check")
-            text = {(0, 0): "the counter meets its bound exactly", (1, INT64[1]): f"the step `{fit.poly!r}` is positive"}
+            text = {
+                (0, 0): "the counter meets its bound exactly",
+                (1, INT64[1]): f"the step `{fit.poly!r}` is positive",
+            }
             note = text.get(fit.limits, "no index wraps around")
             self.require(interval[0] - fit.limits[0], note)
             if fit.limits[1] < INT64[1]:
@@ -69,7 +72,9 @@ class Guard:
             self._numbers |= {access: self._described for access, _ in cluster}
             merged = self._merged([footprint for _, footprint in cluster])
             mode = Mode.MAY_WRITE if cluster[0][0].writes else Mode.READ
-            low, high, start, size, step = map(self.spell, (merged.low, merged.high, merged.start, merged.size, merged.step))
+            low, high, start, size, step = map(
+                self.spell, (merged.low, merged.high, merged.start, merged.size, merged.step)
+            )
             dims = tuple((self.spell(stride), self.spell(count)) for stride, count in merged.dims)
             self.out.append(Describe(self._described, mode, low, high, start, size, step, dims))
             self._described += 1

@@ -13,12 +13,39 @@ from dataclasses import dataclass, field, replace
 
 from xcc.ir.build import DIVISIONS, all_of, const, i64, negate, op, to_i64
 from xcc.ir.nodes import (
-    Assign, Block, Body, Call, Expr, If, Leave, Load, Loop, Op, Opcode, Require, Stmt, Table, Var,
+    Assign,
+    Block,
+    Body,
+    Call,
+    Expr,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Require,
+    Stmt,
+    Table,
+    Var,
 )  # fmt: skip
 from xcc.ir.ssa import split_constant
 from xcc.ir.walk import (
-    WRITES, assigned_in, bodies, breaks_out, falls_through, map_bodies, map_operands, operands, read_in, statements,
-    subexpressions, substitute, targets, variables, writes_memory,
+    WRITES,
+    assigned_in,
+    bodies,
+    breaks_out,
+    falls_through,
+    map_bodies,
+    map_operands,
+    operands,
+    read_in,
+    statements,
+    subexpressions,
+    substitute,
+    targets,
+    variables,
+    writes_memory,
 )  # fmt: skip
 from xcc.polyhedral.flow import carriers_of
 from xcc.polyhedral.induction import is_exit
@@ -189,7 +216,9 @@ class _Hoister:
         arms = [{part.target: part.value for part in body if isinstance(part, Assign)} for body in (then, otherwise)]
         if (len(arms[0]), len(arms[1])) != (len(then), len(otherwise)) or arms[0].keys() != arms[1].keys():
             return False
-        if not all(self._assignments[var] == len(arms) and self._is_invariant(a, arms[1][var]) for var, a in arms[0].items()):
+        if not all(
+            self._assignments[var] == len(arms) and self._is_invariant(a, arms[1][var]) for var, a in arms[0].items()
+        ):
             return False
         for var, value in arms[0].items():
             self._compute(var, op(Opcode.SELECT, condition, value, arms[1][var]))
@@ -228,7 +257,9 @@ class _Hoister:
             if (other_at, other.type) == (at, stmt.target.type) and here.issuperset(conditions):
                 self.result.renamed[stmt.target] = other
                 return True
-        extent = len(base.data) if isinstance(base, Table) else self._extents.get(base) if isinstance(base, Var) else None
+        extent = (
+            len(base.data) if isinstance(base, Table) else self._extents.get(base) if isinstance(base, Var) else None
+        )
         # Bytes between a pointer and one that the program reads through it are in the same object.
         covers = [c for end, var, c in earlier if 0 <= at <= end + var.type.size - size and here.issuperset(c)]
         if extent is not None and 0 <= at <= extent - size:

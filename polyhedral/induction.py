@@ -152,7 +152,9 @@ class Induction:
 
     def _head_behind(self, value: Expr, shape: LoopShape, counted: Counted) -> Var | None:
         """The head whose final value an exit's `value` is."""
-        return next((c.head for c in shape.carried.values() if value == (c.next if counted.at_bottom else c.head)), None)
+        return next(
+            (c.head for c in shape.carried.values() if value == (c.next if counted.at_bottom else c.head)), None
+        )
 
     def on_edge(self, edge: Occurrence, bits: int | None) -> Term | None:
         """The value that one assignment gives to a joined variable."""
@@ -217,7 +219,9 @@ class Induction:
             value = self._flow.value_of(pending.pop(0))
             if isinstance(value, Var) and value in shape.carried:
                 return value.name
-            pending += value.args if isinstance(value, Op) and value.code not in (C.MUL, C.SELECT) and len(pending) < 8 else ()
+            pending += (
+                value.args if isinstance(value, Op) and value.code not in (C.MUL, C.SELECT) and len(pending) < 8 else ()
+            )
         return ""
 
     def _count(self, shape: LoopShape) -> Counted | None:
@@ -286,7 +290,9 @@ class Induction:
         return (start, slope) if slope.terms and not slope.loops() and shape.label not in start.loops() else None
 
     def _until_past(self, shape: LoopShape, comparison: Op, index: Atom) -> Term | None:
-        left, right = (self._values.exact(side, signed=comparison.code not in UNSIGNED_ORDER) for side in comparison.args)
+        left, right = (
+            self._values.exact(side, signed=comparison.code not in UNSIGNED_ORDER) for side in comparison.args
+        )
         line = left and right and self._start_and_slope(shape, margin(comparison.code, left.poly, right.poly), index)
         if not (left and right and line):
             return None

@@ -13,7 +13,23 @@ from dataclasses import dataclass
 
 from xcc.ir.build import Names, any_of, i64, negate, op
 from xcc.ir.nodes import (
-    Alloc, Assign, Body, Copy, Expr, Fill, For, If, Leave, Load, Mode, Opcode, Require, Stmt, Store, Touch, Var,
+    Alloc,
+    Assign,
+    Body,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Leave,
+    Load,
+    Mode,
+    Opcode,
+    Require,
+    Stmt,
+    Store,
+    Touch,
+    Var,
 )  # fmt: skip
 from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refuse
@@ -90,7 +106,9 @@ class Inspector:
         for read in reads:
             self._check_readable(read, apart)
         sliced = self._sliced(body, against, everything=False, reported=set(watched) if self._scattered else set())
-        return Inspection(_collapsed(sliced), has_exits or bool(self._scattered), tuple(r for r in reads if r.footprint))
+        return Inspection(
+            _collapsed(sliced), has_exits or bool(self._scattered), tuple(r for r in reads if r.footprint)
+        )
 
     def scan(self, body: Body, histogram: Replica, index: Var, count: Expr) -> tuple[Body, list[Access]]:
         """Finds the range of a histogram's bins, in the setup. Also gives the reads that this takes."""
@@ -113,7 +131,11 @@ class Inspector:
 
         draft = measured([])
         reads = self._shared_reads(draft)
-        if any(isinstance(s, Leave | Alloc) for s in statements(draft)) or self._scattered or not all(r.footprint for r in reads):
+        if (
+            any(isinstance(s, Leave | Alloc) for s in statements(draft))
+            or self._scattered
+            or not all(r.footprint for r in reads)
+        ):
             site = histogram.accesses[0].site
             raise Refuse(Reason.UNKNOWN_ADDRESS, f"the range of {quoted(site)} cannot be found in advance", site.loc)
         loop = For(self._names.label(), index, count, measured(reads))
@@ -135,7 +157,12 @@ class Inspector:
         return [access for access in made if access.kind in (Kind.STATIC, Kind.DYNAMIC)]
 
     def _sliced(
-        self, body: Body, against: Mapping[Access, list[Access]], *, everything: bool, reported: set[Access] | None = None
+        self,
+        body: Body,
+        against: Mapping[Access, list[Access]],
+        *,
+        everything: bool,
+        reported: set[Access] | None = None,
     ) -> Body:
         def visit(stmt: Stmt) -> Iterator[Stmt]:
             for access in accesses_of(stmt, self._accesses):

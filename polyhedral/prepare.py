@@ -12,7 +12,25 @@ from dataclasses import dataclass, replace
 
 from xcc.ir.build import Names, cast, const, op
 from xcc.ir.nodes import (
-    FALSE, TRUE, Alloc, Assign, Body, Const, Expr, Free, If, Leave, Load, Loop, Op, Opcode, Site, Stmt, Store, Type, Var,
+    FALSE,
+    TRUE,
+    Alloc,
+    Assign,
+    Body,
+    Const,
+    Expr,
+    Free,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Site,
+    Stmt,
+    Store,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.plan import Port, Region
 from xcc.ir.ssa import split_constant, to_ssa
@@ -169,7 +187,11 @@ def _promote(
     before, after = (cast(Opcode.BITCAST, as_bits, var) for var in (initial, final))
     changed = op(Opcode.NE, before, after) if is_read else op(Opcode.NE, was_written, Const(Type.I8, 0))
     write_back = (If(changed, (Store(address, final, site),)),)
-    return Cell(port.var, address, site, initial, _is_readable(port, address, kind), write_back), body, [final, was_written]
+    return (
+        Cell(port.var, address, site, initial, _is_readable(port, address, kind), write_back),
+        body,
+        [final, was_written],
+    )
 
 
 def _check_initialiser(body: Body, address: Expr, site: Site) -> None:

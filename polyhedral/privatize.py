@@ -147,7 +147,10 @@ def _is_at_top(access: Access) -> bool:
     assert access.here is not None
     body = access.place.loops[-1].stmt.body
     return not any(
-        part is access.here.stmt for stmt in statements(body) if isinstance(stmt, Block) for part in statements(stmt.body)
+        part is access.here.stmt
+        for stmt in statements(body)
+        if isinstance(stmt, Block)
+        for part in statements(stmt.body)
     )
 
 
@@ -162,7 +165,10 @@ def as_histogram(accesses: Sequence[Access], values: Values, collector: Collecto
     root = accesses[0].root
     assert root is not None
     base, size = values.ring(root).poly, addition[1].size
-    if base.loops() or any((access.address - accesses[0].address.without(varying(accesses[0].address))).content % size for access in accesses):
+    if base.loops() or any(
+        (access.address - accesses[0].address.without(varying(accesses[0].address))).content % size
+        for access in accesses
+    ):
         return None
     pointer = names.var(root.name if isinstance(root, Var) else "", Type.PTR)
     hulls = [collector.hull(access) or collector.hull(access, by_type=True) for access in accesses]

@@ -7,8 +7,27 @@ from dataclasses import replace
 
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import (
-    FALSE, TRUE, Alloc, Assign, Body, Const, Copy, Expr, Fill, For, If, Leave, Load, Loop, Need, Opcode, Require, Stmt,
-    Store, Type, Var,
+    FALSE,
+    TRUE,
+    Alloc,
+    Assign,
+    Body,
+    Const,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Need,
+    Opcode,
+    Require,
+    Stmt,
+    Store,
+    Type,
+    Var,
 )  # fmt: skip
 from xcc.ir.options import Options
 from xcc.ir.plan import Buffer, Fold, Plan, Reduction, Region, Scratch, Selection
@@ -49,7 +68,9 @@ def prove(region: Region, options: Options) -> Plan | Refusal:
 
 
 def _read_by(folds: Sequence[Fold]) -> list[Var]:
-    return variables(*(e for f in folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))))
+    return variables(
+        *(e for f in folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced)))
+    )
 
 
 def _results_of(folds: Sequence[Fold]) -> list[Var]:
@@ -77,7 +98,9 @@ class _Prover:
         resolution = Resolver(self._values, model.collector, self._dependences, self._names).resolve(model.accesses)
         for replica in resolution.replicas:
             scalars.wrapping |= partial_sums(replica, self._values.flow) if replica.addition else set()
-        self._canonical = Canonical(self._values, model.accesses, resolution.replicas, scalars, self._spell, self._names)
+        self._canonical = Canonical(
+            self._values, model.accesses, resolution.replicas, scalars, self._spell, self._names
+        )
         body, tails, ending = self._canonical.launch(model.counted)
         lasts = self._canonical.last_values(self._values.flow.launch, model.counted)
         folds = [*scalars.folds, *(Selection((it.target,), (it.value,), TRUE, None, False, FALSE) for it in lasts)]
@@ -93,7 +116,9 @@ class _Prover:
         scratch, drains, write_backs = self._replicas(resolution.replicas)
         body = (*annotate(body, wanted, model.accesses, self._canonical.shapes, self._dependences), *write_backs)
         before, finish = self._around(split, tails, ending)
-        buffers = tuple(Buffer(pointer, self._storage_size(size, "the values passed on")) for pointer, size in split.buffers)
+        buffers = tuple(
+            Buffer(pointer, self._storage_size(size, "the values passed on")) for pointer, size in split.buffers
+        )
         work = self._names.var("work", Type.I64)
         self._temporaries.append(Assign(work, op(Opcode.SMAX, self._spell(self._work(body, split)), i64(1))))
         guard.check_fits(list(self._values.assumed))
@@ -169,7 +194,11 @@ class _Prover:
 
         arrays = []
         for replica in (replica for replica in replicas if not replica.addition):
-            name = f"`{user_name(replica.pointer)}`" if replica.pointer.name[0] != "." else quoted(replica.accesses[0].site)
+            name = (
+                f"`{user_name(replica.pointer)}`"
+                if replica.pointer.name[0] != "."
+                else quoted(replica.accesses[0].site)
+            )
             self._private[name] = None
             for condition in replica.conditions:
                 self._guard.require(condition, f"each iteration fills what it uses of {name}")
@@ -206,7 +235,9 @@ class _Prover:
         split = None if self._region.clang_reorders else splitter.split(body, tails, set(resolution.ordered), wanted)
         if split is None:
             raise Refuse(refusals[0].reason, refusals[0].text, refusals[0].loc)
-        scalars.notes += [f"kept in order, {'before' if split.comes_first else 'after'} the rest: {r.text}" for r in refusals]
+        scalars.notes += [
+            f"kept in order, {'before' if split.comes_first else 'after'} the rest: {r.text}" for r in refusals
+        ]
         self._unsplit = refusals[0]
         return split
 
@@ -283,7 +314,11 @@ class _Prover:
 
     def _need(self, write: Access, other: Access, split: Split, foreseen: set[Access]) -> Iterator[Pair]:
         ordered = [access in split.accesses for access in (write, other)]
-        apart = must_be_apart(write, other) or ordered[0] != ordered[1] or (other in foreseen and _may_precede(write, other))
+        apart = (
+            must_be_apart(write, other)
+            or ordered[0] != ordered[1]
+            or (other in foreseen and _may_precede(write, other))
+        )
         if are_distinct(self._model.ports, write, other) or (all(ordered) and not apart):
             return
         if write.root != other.root:
@@ -359,7 +394,9 @@ class _Prover:
 def _has_open_size(stmt: Stmt, limit_of: Callable[[For], Poly | None]) -> bool:
     if isinstance(stmt, Copy | Fill):
         return not isinstance(stmt.size, Const) or stmt.size.bits > LEAST_FIXED_WORK
-    return isinstance(stmt, Loop) or (isinstance(stmt, For) and not isinstance(stmt.count, Const) and not limit_of(stmt))
+    return isinstance(stmt, Loop) or (
+        isinstance(stmt, For) and not isinstance(stmt.count, Const) and not limit_of(stmt)
+    )
 
 
 def _may_precede(write: Access, read: Access) -> bool:

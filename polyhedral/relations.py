@@ -149,7 +149,12 @@ class Relations:
         positive = self._values.bounds.at_least(left, 0, facts)
         if divisor is None:
             fits = left.limits()[1] <= atom.limits[1]
-            if value.code is C.SDIV and positive and not right.loops() and (most := self._values.bounds.upper(left, facts)):
+            if (
+                value.code is C.SDIV
+                and positive
+                and not right.loops()
+                and (most := self._values.bounds.upper(left, facts))
+            ):
                 # With a divisor of either sign, the quotient lies between these two.
                 magnitude = self._values.derived.maximum(right, -right)
                 top = self._values.derived.floor(most, magnitude)

@@ -22,7 +22,8 @@ from xcc.polyhedral.spelling import user_name
 
 C = Opcode
 _FAMILY = {C.SUB: C.ADD, C.FSUB: C.FADD, C.FMA: C.FADD} | {
-    code: code for code in (C.ADD, C.MUL, C.AND, C.OR, C.XOR, C.SMIN, C.SMAX, C.UMIN, C.UMAX, C.FADD, C.FMUL, C.MINNUM, C.MAXNUM)
+    code: code
+    for code in (C.ADD, C.MUL, C.AND, C.OR, C.XOR, C.SMIN, C.SMAX, C.UMIN, C.UMAX, C.FADD, C.FMUL, C.MINNUM, C.MAXNUM)
 }
 _WORDS = {C.ADD: "sum", C.MUL: "product", C.FADD: "sum", C.FMUL: "product"}
 _ORDERS = SIGNED_ORDER | UNSIGNED_ORDER | FLOAT_ORDER
@@ -61,9 +62,13 @@ class Scalars:
             for shadow in self.shadows:
                 if isinstance(stmt, Assign) and stmt.target in shadow.replaced:
                     is_start = stmt.target in self.starts
-                    flags.append(Assign(shadow.replaced[stmt.target], FALSE if is_start else _replaced(shadow, stmt.value)))
+                    flags.append(
+                        Assign(shadow.replaced[stmt.target], FALSE if is_start else _replaced(shadow, stmt.value))
+                    )
                     if shadow.forced:
-                        flags.append(Assign(shadow.forced[stmt.target], FALSE if is_start else _forced(shadow, stmt.value)))
+                        flags.append(
+                            Assign(shadow.forced[stmt.target], FALSE if is_start else _forced(shadow, stmt.value))
+                        )
             yield from (*flags, stmt)
 
         return rewrite(body, visit)
@@ -327,20 +332,27 @@ class Classifier:
                 if any(self._plain_test(*test)[0] in comparisons for test in use.place.tests()):
                     return None
                 if isinstance(stmt, Assign) and isinstance(stmt.value, Op) and _is_select(stmt.value):
-                    if condition in variables(*stmt.value.args[1:]) or self._plain_test(stmt.value.args[0], True)[0] != condition:
+                    if (
+                        condition in variables(*stmt.value.args[1:])
+                        or self._plain_test(stmt.value.args[0], True)[0] != condition
+                    ):
                         return None
                     decided.add(stmt.target)
                     continue
                 if not isinstance(stmt, If) or self._plain_test(stmt.condition, True)[0] != condition:
                     return None
                 inside = list(statements((stmt,)))
-                if not all(isinstance(part, If) or (isinstance(part, Assign) and not can_fault(part.value)) for part in inside):
+                if not all(
+                    isinstance(part, If) or (isinstance(part, Assign) and not can_fault(part.value)) for part in inside
+                ):
                     return None
                 here = {self._flow.of(part) for part in inside}
                 decided.update(var for var in assigned_in((stmt,)) if not here.issuperset(self._flow.uses.get(var, ())))
         return decided
 
-    def _rules(self, key: Carried, versions: dict[Var, None], comparisons: dict[Var, _Comparison]) -> set[tuple[Opcode, bool]]:
+    def _rules(
+        self, key: Carried, versions: dict[Var, None], comparisons: dict[Var, _Comparison]
+    ) -> set[tuple[Opcode, bool]]:
         """The (comparison, negated) under which each new value is taken; none if any is taken another way."""
         rules = set()
         for var in list(versions)[1:]:

@@ -75,7 +75,9 @@ class Speller:
 
     def _invariant(self, poly: Poly) -> Expr:
         # Where the atoms' limits rule out an overflow, there is none to check for.
-        small = sum(max(map(abs, Poly({monomial: factor}).limits())) for monomial, factor in poly.terms.items()) <= INT64[1]
+        small = (
+            sum(max(map(abs, Poly({monomial: factor}).limits())) for monomial, factor in poly.terms.items()) <= INT64[1]
+        )
         add, mul = (C.ADD, C.MUL) if small else (self._add, self._mul)
         total: Expr = i64(0)
         for monomial, factor in reversed(poly.items()):

@@ -229,13 +229,18 @@ class Values:
         low, high = fit.poly.limits()
         if fit.limits[0] <= low and high <= fit.limits[1]:
             return True
-        return not self.induction.is_open(fit.poly) and self.bounds.within(fit.poly, fit.limits, self.relations.facts(fit.place))
+        return not self.induction.is_open(fit.poly) and self.bounds.within(
+            fit.poly, fit.limits, self.relations.facts(fit.place)
+        )
 
     def can_check(self, fit: Fit) -> bool:
         if self.induction.is_open(fit.poly):
             return True  # decided when the loop's count is known
         # With so large a factor it is a hash, which wraps by design.
-        if any(abs(factor) >= 1 << 24 and monomial for monomial, factor in fit.poly.terms.items()) and fit.limits[1] < INT64[1]:
+        if (
+            any(abs(factor) >= 1 << 24 and monomial for monomial, factor in fit.poly.terms.items())
+            and fit.limits[1] < INT64[1]
+        ):
             return False
         return self.bounds.interval(fit.poly, self.relations.facts(fit.place)) is not None
 
