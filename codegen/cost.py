@@ -9,11 +9,30 @@ from collections.abc import Mapping
 
 from xcc.codegen.addresses import as_number, mentions, stride
 from xcc.codegen.aliasing import type_of
+from xcc.codegen.caching import CACHED
 from xcc.codegen.lanes import Lanes, is_domain_error, trips
 from xcc.codegen.liveness import carried_by
 from xcc.codegen.tidy import is_risky_division
 from xcc.ir.build import DIVISIONS
-from xcc.ir.nodes import Assign, Block, Body, Call, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Stmt, Store
+from xcc.ir.nodes import (
+    Assign,
+    Block,
+    Body,
+    Call,
+    Const,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Site,
+    Stmt,
+    Store,
+)
 from xcc.ir.walk import assigned_in, breaks_out, operands, statements, subexpressions
 
 C = Opcode
@@ -113,6 +132,8 @@ class _Vectors:
                 return self._statement(effect, (), masked=True)
             case If(_, then, otherwise):
                 return 1 + _share(stmt) * max(self.body(then, ()), self.body(otherwise, ()))
+            case Load(site=Site(text=text)) if text == CACHED:
+                return 0.0
             case Load() if stmt in transposed:
                 return 3.0
             case Load(target) if target not in self._varying:
@@ -129,10 +150,14 @@ class _Vectors:
     def _access(self, access: Load | Store, *, masked: bool) -> float:
         size, step = type_of(access).size, self._lanes.stride(access.address)
         value = self._expr(access.value) if isinstance(access, Store) else 0.0
-        if step == size and (not masked or size >= 4):
+        if step == size:
             return value + (4.0 if masked else 1.0)
         if step == -size and not masked:
             return value + 2.0
+        if isinstance(access, Load) and not masked and (spacing := self._lanes.spacing(access)):
+            return 2.0 * spacing
+        if isinstance(access, Load) and self._lanes.subscript(access) is not None:
+            return float(self._lanes.width)  # often one vector, after a test
         is_regular = stride(access.address, self._lanes.counters, self._varying) is not None
         return value + self._lanes.width * ((2.0 if is_regular else 3.0) + (2.0 if masked else 0.0))
 
@@ -149,7 +174,7 @@ class _Vectors:
         if expr.code in _ONE_LANE_AT_A_TIME or is_risky_division(expr) or wide_conversion:
             own = (own + 2) * self._lanes.width
         elif wide_product:
-            own *= 6
+            own *= 3 if isinstance(expr.args[1], Const) or isinstance(expr.args[0], Const) else 6
         elif expr.type.size > self._lanes.mask_type.size:
             own *= 2
         return own + sum(map(self._expr, expr.args))

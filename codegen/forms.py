@@ -12,12 +12,14 @@ from dataclasses import dataclass, field, replace
 
 from xcc.codegen.addresses import Factors, mentions, stride
 from xcc.codegen.aliasing import Aliasing, type_of
+from xcc.codegen.caching import cache_conditional_loads
 from xcc.codegen.cost import lanes_cost, scalar_cost, streams
 from xcc.codegen.folds import Carried
 from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
 from xcc.codegen.isa import Isa
 from xcc.codegen.lanes import STREAMS, Lanes, inline_square_roots, plan_lanes, trips
 from xcc.codegen.liveness import carried_by
+from xcc.codegen.masking import mask_divergence
 from xcc.codegen.packing import PACKED, pack_reused_loads
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
 from xcc.codegen.promote import promote_invariants
@@ -155,8 +157,16 @@ class _Chooser:
         return tidy(_with_loop(body, loop.label, (replace(loop, body=inner),)))
 
     def _packed(self, body: Body, label: int, aliasing: Aliasing) -> Body:
-        loop = pack_reused_loads(_loop(body, label), self._tile.shared, aliasing, self._names)
-        return _with_loop(body, label, (loop,))
+        """Makes the loads that lanes across one loop would repeat cheaper."""
+        loop, names = _loop(body, label), self._names
+        if not any(isinstance(stmt, For | Loop) for stmt in statements(loop.body)):
+            return body
+        gang = mask_divergence(loop.body, (loop.index,), names)
+        if gang is None:
+            return body
+        packed = pack_reused_loads(loop, gang.varying, self._tile.shared, aliasing, names)
+        cached = cache_conditional_loads(packed, gang.varying, aliasing, names)
+        return _with_loop(body, label, (replace(loop, body=cached),))
 
     def _planned(self, body: Body, labels: Collection[int]) -> _Planned | None:
         """Gives the lanes of each loop storage of their own, and plans them."""

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from xcc.codegen.addresses import as_number, stride
+from xcc.codegen.addresses import as_number, mentions, polynomial, stride
 from xcc.codegen.aliasing import Aliasing, writes
 from xcc.codegen.exits import copy_results_at_exits
 from xcc.codegen.folds import Carried
@@ -20,14 +20,17 @@ from xcc.codegen.liveness import carried_by
 from xcc.codegen.masking import Gang, mask_divergence
 from xcc.codegen.tidy import may_fault, size_of
 from xcc.codegen.webs import split_webs
-from xcc.ir.build import Names, op
-from xcc.ir.nodes import Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
+from xcc.ir.build import Names, op, real
+from xcc.ir.nodes import (
+    FALSE, Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var,
+)  # fmt: skip
 from xcc.ir.walk import assigned_in, bodies, breaks_out, read_in, rewrite, statements, subexpressions
 
 TYPICAL_COUNT = 64  # of a loop whose count is not known
 STREAMS = 8  # of memory that a core follows at once, and ways of its first cache
 _SQUARE_ROOTS = ("sqrt", "sqrtf")
 _MOST_PARTS = 4
+_WIDEST_SPACING = 4
 _CODE_BUDGET = 1600  # statements and operations for one loop, counting each part
 _SPARE_REGISTERS = 4  # for operands and temporaries
 
@@ -55,6 +58,7 @@ class Lanes:
     errno_by_lane: bool  # the order of the calls is not the program's, so errno needs sorting out
     needs_apart: bool
     demand: _Demand
+    gathered: frozenset[Var]  # the varying variables that depend on memory
     _strides: dict[Expr, int | None] = field(default_factory=dict, compare=False)
     width: int = 1
     parts: int = 1
@@ -65,6 +69,26 @@ class Lanes:
         if address not in self._strides:
             self._strides[address] = as_number(stride(address, self.counters, self.gang.varying))
         return self._strides[address]
+
+    def spacing(self, load: Load) -> int | None:
+        """Elements from one lane to the next, if so few that it pays to read those between too."""
+        step, size = self.stride(load.address) or 0, load.target.type.size
+        return step // size if step % size == 0 and 2 <= step // size <= min(_WIDEST_SPACING, self.width) else None
+
+    def subscript(self, load: Load) -> Expr | None:
+        """The one part of the address that varies, if it counts elements and is not read from memory.
+
+        Such a subscript, a clamped one for instance, is often consecutive across the lanes.
+        """
+        terms = [term for term in polynomial(load.address).items() if any(self._varies(atom) for atom, _ in term[0])]
+        if len(terms) != 1 or len(terms[0][0]) != 1 or terms[0][1] != load.target.type.size:
+            return None
+        ((atom, power),) = terms[0][0]
+        is_computed = atom not in self.counters and not mentions(atom, self.gathered)
+        return atom if power == 1 and atom.type is Type.I64 and is_computed else None
+
+    def _varies(self, expr: Expr) -> bool:
+        return mentions(expr, self.gang.varying)
 
     def fitted(self, isa: Isa) -> Lanes:
         """With as many parts as leave the values of the busiest inner loop in registers."""
@@ -86,6 +110,8 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | 
     first = next((at for at, s in enumerate(loop.body) if set(assigned_in((s,))) & set(carried.selections)), None)
     body, in_order = (loop.body, ()) if first is None else (loop.body[:first], loop.body[first:])
     by_lane = _errno_needs_order(body)
+    if not by_lane:
+        body = _with_domain_errors_last(body, names)
     counters = (loop.index, lane)
     read_after = (*read_in(in_order), *sums)
     body = split_webs(copy_results_at_exits(body, read_after, names), read_after, names)
@@ -103,7 +129,8 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | 
         if isinstance(stmt, For) and (loads := _loads_to_transpose(stmt, counters, gang, aliasing))
     }
     demand = _demand(gang, mask_type.size, transposed)
-    return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, aliasing.needs_apart, demand)
+    apart, gathered = aliasing.needs_apart, _from_memory(gang)
+    return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, apart, demand, gathered)
 
 
 def inline_square_roots(body: Body, names: Names) -> Body:
@@ -125,6 +152,22 @@ def inline_square_roots(body: Body, names: Names) -> Body:
 def is_domain_error(stmt: Stmt) -> bool:
     """Whether `stmt` is a call that `inline_square_roots` has left, and so is seldom reached."""
     return isinstance(stmt, Call) and stmt.name in _SQUARE_ROOTS
+
+
+def _with_domain_errors_last(body: Body, names: Names) -> Body:
+    """A call in a loop, however seldom made, would cost the loop its vector registers."""
+    failed = names.var("failed", Type.I1)
+    calls: list[Call] = []
+
+    def visit(stmt: Stmt) -> Body:
+        match stmt:
+            case If(condition, (Call() as call,), ()) if is_domain_error(call):
+                calls.append(replace(call, args=(real(call.args[0].type, -1),)))
+                return (Assign(failed, op(Opcode.OR, failed, condition)),)
+        return (stmt,)
+
+    noting = rewrite(body, visit)
+    return (Assign(failed, FALSE), *noting, If(failed, (calls[0],))) if calls else body
 
 
 def weighted(body: Body, weight: float = 1.0) -> Iterator[tuple[Stmt, float]]:
@@ -180,6 +223,15 @@ def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasi
         and as_number(stride(load.address, counters, gang.varying)) not in (size, -size)
         and aliasing.apart(load, writes(loop.body))
     )
+
+
+def _from_memory(gang: Gang) -> frozenset[Var]:
+    """A guess, by one pass in program order. Masks do not count."""
+    found: set[Var] = set()
+    for stmt in statements(gang.body):
+        if isinstance(stmt, Load) or (isinstance(stmt, Assign) and mentions(stmt.value, found)):
+            found.update(var for var in gang.varying & {stmt.target} if var.type is not Type.I1)
+    return frozenset(found)
 
 
 def _demand(gang: Gang, size: int, transposed: Collection[int]) -> _Demand:

@@ -19,13 +19,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from xcc.codegen.addresses import mentions
+from xcc.codegen.addresses import as_number, mentions, stride
+from xcc.codegen.aliasing import type_of
 from xcc.codegen.liveness import Live, Liveness
 from xcc.codegen.tidy import is_risky_division, may_fault, size_of
 from xcc.ir.build import Names, const, i64, negate, op
 from xcc.ir.nodes import (
-    FALSE, TRUE, Assign, Block, Body, Break, Call, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Stmt, Store,
-    Type, Var,
+    FALSE, TRUE, Alloc, Assign, Block, Body, Break, Call, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Stmt,
+    Store, Type, Var,
 )  # fmt: skip
 from xcc.ir.walk import breaks_out, falls_through, map_operands, map_targets, operands, statements, targets
 
@@ -48,6 +49,7 @@ def mask_divergence(
 ) -> Gang | None:
     """None if `body` holds something that lanes cannot run.
 
+    Of the variables that are `varying` from the start, those in addresses must count the lanes.
     With `errno_by_lane`, a call that may set errno is made for each lane even if it is uniform.
     """
     masking = _Masking(Liveness(body, read_after), set(varying), names, errno_by_lane)
@@ -78,6 +80,7 @@ class _Masking:
 
     def __init__(self, live: Liveness, varying: set[Var], names: Names, errno_by_lane: bool) -> None:
         self._live, self._varying, self._names, self._errno_by_lane = live, varying, names, errno_by_lane
+        self._counters = frozenset(varying)
         self._uneven: set[int] = set()
         self._scopes: list[_Scope] = []
         self._temporaries: set[Var] = set()
@@ -129,6 +132,9 @@ class _Masking:
                 return (start, *self._labelled(replace(stmt, count=_ENDLESS, body=(test, *body))))
             case Block() | Loop() | For():
                 return self._labelled(stmt)
+            case Alloc(target):
+                self._varying.add(target)
+                return (stmt,)
             case Break(label):
                 return self._break(label)
         raise _UnsupportedError
@@ -219,7 +225,8 @@ class _Masking:
             return False
         for stmt in statements(straight):
             if isinstance(stmt, Load | Store):
-                if not self._varies(stmt.address):
+                step = as_number(stride(stmt.address, self._counters, self._varying))
+                if step != type_of(stmt).size:
                     return False
             elif not isinstance(stmt, Assign | If):
                 return False

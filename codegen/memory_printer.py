@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xcc.codegen.addresses import stride
@@ -50,12 +52,16 @@ class MemoryPrinter(VectorPrinter):
             self.line(f"{target} = {self._whole(kind, load.address, part, 0)};")
         elif mask is None and step == -kind.size:
             self.line(f"{target} = {self._reversed(self._whole(kind, load.address, part, width - 1))};")
+        elif mask is None and (spacing := self.lanes.spacing(load)):
+            self.line(f"{target} = {self._spaced(load, spacing, part)};")
         elif mask is not None and step == kind.size and self._masks(kind):
             self.line(f"{target} = 0;")
             self._masked("LOAD", mask, kind, load.address, target, part)
         else:
-            scalars = [self._single(kind, load.address, mask, part, lane) for lane in range(width)]
-            self.line(f"{target} = {self.from_lanes(kind, scalars)};")
+            subscript = self.lanes.subscript(load)
+            with self._unless_whole(load.address, kind, mask, subscript, part, f"{target} = {{}};"):
+                scalars = [self._single(kind, load.address, mask, part, lane) for lane in range(width)]
+                self.line(f"{target} = {self.from_lanes(kind, scalars)};")
 
     def store(self, store: Store, mask: Expr | None, part: int) -> None:
         kind, width = store.value.type, self.lanes.width
@@ -70,8 +76,39 @@ class MemoryPrinter(VectorPrinter):
         elif mask is not None and step == kind.size and self._masks(kind):
             self._masked("STORE", mask, kind, store.address, value, part)
         else:
-            for lane in range(width):
-                self.line(f"{self._single(kind, store.address, mask, part, lane)} = {value}[{lane}];")
+            with self._unless_whole(store.address, kind, mask, None, part, f"{{}} = {value};"):
+                for lane in range(width):
+                    self.line(f"{self._single(kind, store.address, mask, part, lane)} = {value}[{lane}];")
+
+    @contextmanager
+    def _unless_whole(
+        self, address: Expr, kind: Type, mask: Expr | None, subscript: Expr | None, part: int, access: str
+    ) -> Iterator[None]:
+        """Does `access`, a format for one vector in memory, if all lanes turn out active and consecutive."""
+        if subscript is None and self.lanes.stride(address) != kind.size:
+            yield
+            return
+        tests = [] if mask is None else [f"__builtin_reduce_and({self.vector(mask, part)} < 0)"]
+        if subscript is not None:
+            type_name = self.vector_type(Type.I64)
+            ramp = f"({type_name}){{{', '.join(map(str, range(self.lanes.width)))}}}"
+            starts = self.saved_vector(type_name, f"({self.vector(subscript, part)} - {ramp})")
+            tests.append(f"__builtin_reduce_and({starts} == {starts}[0])")
+        with self.braces(f"if (__builtin_expect({' && '.join(tests)} ? 1 : 0, 1))"):
+            self.line(access.format(self._whole(kind, address, part, 0)))
+        with self.braces("else"):
+            yield
+
+    def _spaced(self, load: Load, spacing: int, part: int) -> str:
+        """Picks the lanes out of whole vectors, the last of which ends with the last lane's element."""
+        kind, width = load.target.type, self.lanes.width
+        start, in_memory = self.in_lane(load.address, part, 0), self.vector_type(kind, in_memory=True)
+        firsts = [min(number * width, (width - 1) * (spacing - 1)) for number in range(4)]
+        pieces = [f"*({in_memory} *)({start} + {first * kind.size})" for first in firsts]
+        halves = (_shuffle(pieces[at], pieces[at + 1], list(range(2 * width))) for at in (0, 2))
+        places = [lane * spacing // width for lane in range(width)]
+        order = [piece * width + lane * spacing - firsts[piece] for lane, piece in enumerate(places)]
+        return _shuffle(next(halves), next(halves), order)
 
     def _masks(self, kind: Type) -> bool:
         return self.lanes.masks_memory and kind.size >= 4
@@ -87,8 +124,11 @@ class MemoryPrinter(VectorPrinter):
         """An inactive lane is sent to a spare variable, which costs less than a branch."""
         place = self.in_lane(address, part, lane)
         if mask is not None:
-            self._spare = self._spare or self.local("unsigned long", "spare", " = 0")
-            place = f"({self.in_lane(mask, part, lane)} ? {place} : (char *)&{self._spare})"
+            if not self._spare:  # hidden from clang, which would make a branch of what it knows
+                storage = self.local("unsigned long", "spare", " = 0")
+                hidden = f'({{ char *at = (char *)&{storage}; __asm__("" : "+r"(at)); at; }})'
+                self._spare = self.local("char *", "spare", f" = {hidden}")
+            place = f"({self.in_lane(mask, part, lane)} ? {place} : {self._spare})"
         return f"*({_element_type(kind)} *){place}"
 
     def _masked(self, verb: str, mask: Expr, kind: Type, address: Expr, vector: str, part: int) -> None:

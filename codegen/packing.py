@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from xcc.codegen.addresses import as_number, mentions, stride
 from xcc.codegen.aliasing import Aliasing, is_private, private_site, type_of, writes
-from xcc.codegen.masking import mask_divergence
 from xcc.codegen.tidy import may_fault
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Alloc, Body, Const, Expr, For, If, Load, Opcode, Stmt, Store, Type, Var
@@ -26,13 +25,11 @@ _FEWEST_REUSES = 4
 _LONGEST = 1 << 40  # elements; only keeps the size from overflowing, as lanes have a far lower limit
 
 
-def pack_reused_loads(loop: For, shared: Collection[Var], aliasing: Aliasing, names: Names) -> For:
-    """For lanes across `loop`, whose body is tidy. `shared` are the variables that `setup` knows."""
-    gang = mask_divergence(loop.body, (loop.index,), names)
-    if gang is None:
-        return loop
-    packer = _Packer(loop.index, gang.varying, shared, aliasing, names)
-    return replace(loop, body=packer.body(loop.body))
+def pack_reused_loads(
+    loop: For, varying: Collection[Var], shared: Collection[Var], aliasing: Aliasing, names: Names
+) -> Body:
+    """The body for lanes across `loop`. Expects it to be tidy. `shared` are the variables that `setup` knows."""
+    return _Packer(loop.index, varying, shared, aliasing, names).body(loop.body)
 
 
 class _Packer:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from xcc.codegen.addresses import mentions
-from xcc.codegen.liveness import Liveness
+from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
 from xcc.codegen.tidy import copied, renamed, size_of
 from xcc.ir.build import Names, i64, op
@@ -38,7 +38,7 @@ def unroll_and_jam(loop: For, factor: int, names: Names) -> Body | None:
     None if they may take different paths. Expects no `Alloc` in the loop, and a positive count.
     """
     gang = mask_divergence(loop.body, (loop.index,), names)
-    if gang is None or gang.diverges:
+    if gang is None or gang.diverges or not gang.varying.isdisjoint(carried_by(loop)):
         return None
     group, rest = names.var("", loop.index.type), names.var("", loop.index.type)
     own = [var for var in assigned_in(loop.body) if var in gang.varying]
@@ -68,7 +68,7 @@ def unroll_and_jam(loop: For, factor: int, names: Names) -> Body | None:
 
     groups = op(Opcode.UDIV, loop.count, i64(factor))
     position = op(Opcode.ADD, op(Opcode.MUL, groups, i64(factor)), rest)
-    remainder = copied(loop.body, names, values={loop.index: position})
+    remainder = copied(loop.body, names, carried_by(loop), {loop.index: position})
     return (
         replace(loop, index=group, count=groups, body=jam(loop.body)),
         For(names.label(), rest, op(Opcode.UREM, loop.count, i64(factor)), remainder, True, loop.loc),

@@ -17,7 +17,7 @@ PRELUDE = r"""
 
 #define KERNEL __attribute__((noinline)) static
 #define EACH(size, ...) \
-    for (volatile int all[] = {__VA_ARGS__}, at = 0, size; at < sizeof all / sizeof *all && (size = all[at], 1); at++)
+    for (volatile int all[] = {__VA_ARGS__}, at = 0, size; at < sizeof all / 4 && (size = all[at], 1); at++)
 #define SIZES 0, 1, 3, 4, 7, 8, 9, 15, 16, 17, 31, 33, 48, 65, 130
 
 static unsigned state = 1;
@@ -36,7 +36,8 @@ static void *guarded(size_t bytes)
 }
 
 #define MAKER(name, type, value) \
-    KERNEL type *name(int n) { type *p = guarded(n * sizeof *p); for (volatile int i = 0; i < n; i++) p[i] = value; return p; }
+    KERNEL type *name(int n) \
+    { type *p = guarded(n * sizeof *p); for (volatile int i = 0; i < n; i++) p[i] = value; return p; }
 MAKER(floats, float, next() / 524288.0f - 1)
 MAKER(doubles, double, next() / 524287.0 - 1)
 MAKER(ints, int, next() % 16)

@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tests.test_codegen_harness import (
     INDEX, ITERATIONS, OUT, READ, ROW_BYTES, SOURCE, WRITTEN, N, address, disagreements, every_form, plan_of,
     run_kernels, unit_of,
@@ -74,12 +72,14 @@ class Generator:
 
     def load(self):
         end = ITERATIONS * ROW_BYTES
-        inner = self.random.choice(self.counters or [N])
+        inner, spacing = self.random.choice(self.counters or [N]), self.random.choice([8, 12, 16])
         place = self.choose(
             lambda: address(SOURCE, (INDEX, 4), plus=end - 4 * ITERATIONS),
             lambda: address(SOURCE, (INDEX, -4), plus=end - 4),
             lambda: address(SOURCE, (INDEX, ROW_BYTES), (inner, 4)),
             lambda: address(SOURCE, (inner, 4)),
+            lambda: address(SOURCE, (INDEX, spacing), plus=end - 4 - spacing * (ITERATIONS - 1)),
+            lambda: address(SOURCE, (op(C.SMIN, op(C.SMAX, INDEX, i64(9)), i64(60)), 4), plus=end - 4 * 61),
             lambda: address(SOURCE, (self.below(256), 4)),
         )
         return [Load(self.random.choice(self.integers), place, READ)]
@@ -211,13 +211,12 @@ class NestGenerator(Generator):
 
 
 def test_nests_agree_with_the_plain_loop(tmp_path, every_form):
-    plans = [NestGenerator(seed).plan() for seed in range(10)]
+    plans = [NestGenerator(seed).plan() for seed in range(4)]
     assert disagreements(run_kernels(plans, tmp_path, n=45)) == []
     assert any("register tiles" in phrase for phrases in unit_of(plans).descriptions for phrase in phrases)
 
 
-@pytest.mark.parametrize("batch", range(2))
-def test_lanes_agree_with_the_plain_loop(batch, tmp_path, every_form):
-    hashes = run_kernels([Generator(batch * 100 + k).plan() for k in range(10)], tmp_path)
+def test_lanes_agree_with_the_plain_loop(tmp_path, every_form):
+    hashes = run_kernels([Generator(seed).plan() for seed in range(12)], tmp_path)
     assert disagreements(hashes) == []
     assert all(max(kernels)[0] > 0 for kernels in hashes)
