@@ -49,6 +49,8 @@ def xcc(*arguments, env=None, cwd=None, stdin=b""):
 
 
 def reference(*arguments, env=None, cwd=None, stdin=b""):
+    """Runs the reference compiler. xcc's own flags are left out, so that both can take one list."""
+    arguments = [word for word in arguments if not str(word).startswith(("-fxcc", "-fno-xcc"))]
     return call([*reference_command(arguments, env), *arguments], env=env, cwd=cwd, stdin=stdin)
 
 

@@ -110,7 +110,7 @@ def test_object_runs_in_parallel(flags):
 )
 def test_object_is_clangs_when_kernels_are_not_wanted(flags):
     common = ["-frandom-seed=1", "-c", "scale.c", "-o", "scale.o"]
-    succeeds(reference(*(flag for flag in flags.split() if "xcc" not in flag), *common))
+    succeeds(reference(*flags.split(), *common))
     wanted = Path("scale.o").read_bytes()
     Path("scale.o").unlink()
     succeeds(xcc(*flags.split(), *common))
