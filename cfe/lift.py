@@ -133,13 +133,17 @@ class Frame:
     def _threaded(self, block: BasicBlock, target: BasicBlock) -> list[BasicBlock]:
         """Where an edge really leads. For `a && b` in a loop's condition clang branches on a phi."""
         phi, *rest = target.instructions
-        if target in self._blocks and phi.opcode == "phi" and len(rest) == 1 and rest[0].opcode == "br":
-            if [use for use, _, _ in self.facts.uses[phi.result]] == rest:
-                known = phi.operands[phi.labels.index(block.origin)].number
-                onward = self._targets(target)
-                if all(to.instructions[0].opcode != "phi" for to in onward):
-                    return onward if known is None else [onward[0 if known else 1]]
-        return [target]
+        if (
+            target not in self._blocks
+            or phi.opcode != "phi"
+            or [use for use, _, _ in self.facts.uses[phi.result]] != rest
+        ):
+            return [target]
+        onward = self._targets(target)
+        if rest[0].opcode != "br" or any(to.instructions[0].opcode == "phi" for to in onward):
+            return [target]
+        known = phi.operands[phi.labels.index(block.origin)].number
+        return onward if known is None else [onward[0 if known else 1]]
 
     def _successors(self, block: BasicBlock) -> list[BasicBlock]:
         targets = self._targets(block) if block.instructions[-1].opcode in ("br", "switch") else []

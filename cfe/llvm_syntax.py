@@ -11,6 +11,7 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from xcc.ir.nodes import Type
 
@@ -300,7 +301,7 @@ class Line:
             self._operands(made)
         except UnreadableError:
             rest = self._words[start - 1 :]
-            names = [(before, unquote(word)) for before, word in zip(rest, rest[1:], strict=False) if word[0] == "%"]
+            names = [(before, unquote(word)) for before, word in pairwise(rest) if word[0] == "%"]
             made = Instruction("unknown", result, words=rest)
             made.operands = [Value(VOID, Local(name)) for before, name in names if before != "label"]
             made.labels = [name for before, name in names if before == "label"]

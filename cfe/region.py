@@ -143,10 +143,10 @@ class _Extractor:
                 return self._port("@" + name, Type.PTR, Binding.ADDRESS, user_name, extent, own)
         if variable.data is not None and own and len(variable.data) <= _LARGEST_TABLE:
             return Table(variable.data)
-        if frame.is_outermost and name == f"{self._facts.function.name}.{user_name}":
-            if "thread_local" not in variable.words:
-                port = Port(self.names.var(user_name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
-                return self._ports.setdefault("@" + name, port).var
+        has_symbol = name == f"{self._facts.function.name}.{user_name}" and "thread_local" not in variable.words
+        if frame.is_outermost and has_symbol:
+            port = Port(self.names.var(user_name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
+            return self._ports.setdefault("@" + name, port).var
         raise unnamed
 
     def outer_value(self, name: str) -> Expr:
@@ -159,7 +159,7 @@ class _Extractor:
         definition = facts.definitions.get(name)
         if user_name:  # an aggregate, a variable whose address is kept, or an array of variable length
             distinct = kind is not None or definition is not None
-            return self._port("%" + name, Type.PTR, Binding.ADDRESS, user_name, kind and kind.size, distinct)
+            return self._port("%" + name, Type.PTR, Binding.ADDRESS, user_name, kind.size if kind else None, distinct)
         if definition and (value := self._recomputed(definition[0])):
             return value
         raise Refuse(Reason.UNSUPPORTED, "it uses the size of a variable-length array that cannot be named")

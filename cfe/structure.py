@@ -44,7 +44,7 @@ class Graph(Generic[Node]):
         self._successors[self._entry] = successors(self._entry)
         finished, stack = [], [(self._entry, list(self._successors[self._entry]))]
         while stack:
-            node, waiting = stack[-1]
+            _, waiting = stack[-1]
             if not waiting:
                 finished.append(stack.pop()[0])
             elif (successor := waiting.pop()) not in self._successors:

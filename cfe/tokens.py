@@ -139,12 +139,12 @@ class Source:
 
     def register_keywords(self, bodies: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
         """The offsets of each `register` in these function bodies, or among their parameters."""
-        found = {}
+        found: set[tuple[int, int]] = set()
         for first, last in bodies:
             number = first - 1
             while number >= 0 and self.word(number) != "}" and not self._binds_register(number):
                 number -= 1
-            found |= {(t.start, t.end): None for t in self.tokens[number + 1 : last] if t.text == "register"}
+            found |= {(t.start, t.end) for t in self.tokens[number + 1 : last] if t.text == "register"}
         return sorted(found)
 
     def _binds_register(self, number: int) -> bool:

@@ -20,7 +20,7 @@ from xcc.ir.plan import Binding, Plan, Port
 
 # Flag 3 says that a system header follows: our own lines draw no warning.
 _OUR_LINES = '\n# 1 "<xcc>" 3\n'
-_BYTES = {kind: f"__xcc_{kind.value}" for kind in Type if kind is not Type.I1}
+_BYTES: dict[Type, str] = {kind: f"__xcc_{kind.value}" for kind in Type if kind is not Type.I1}
 _HIDDEN = '__attribute__((__visibility__("hidden")))'
 _INLINE = "static __attribute__((__always_inline__, __nodebug__))"
 # A loop inside a parallel one is reached very often, and launched only if that one was not.

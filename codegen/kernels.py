@@ -253,6 +253,8 @@ class _LoopWriter:
         computes = any(isinstance(n, Op) and (n.type.is_float or n.args[0].type.is_float) for n in nodes)
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
+            "XCC_DOUBTFUL": plan.is_doubtful,
+            "XCC_NESTED": any(isinstance(stmt, For) and stmt.independent for stmt in statements(plan.body)),
             "XCC_USES_FLOATS": computes or bool(calls),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
         }

@@ -61,6 +61,11 @@ _FAST_MATH = re.compile(
 )
 _KERNEL_FLAGS = ("-std=gnu17", "-O2", "-vectorize-loops", "-vectorize-slp", "-ffp-contract=off", "-relaxed-aliasing")
 
+# A launch makes its function look larger, and clang would then inline it less often than it
+# does the original. This attribute of LLVM's inliner makes each of the host's two calls into
+# the kernel unit pay for half of the gate.
+_AS_IF_ABSENT = ("-default-function-attr", "call-inline-cost=-15")
+
 # Preprocessed text draws warnings that its source did not, and some warnings are errors by default.
 _QUIET = ("-w", "-Wno-everything")
 
@@ -147,7 +152,7 @@ class Job:
         # The merged module goes through the host's passes, so run them here only if those are too weak.
         host_optimises = self.level in ("2", "3", "fast") and {"-vectorize-loops", "-vectorize-slp"} <= set(flags)
         passes = ["-disable-llvm-passes"] if host_optimises else []
-        own = [*_KERNEL_FLAGS, *passes, "-DXCC_MERGED", "-discard-value-names", "-disable-free", "-w"]
+        own = [*_KERNEL_FLAGS, *_AS_IF_ABSENT, *passes, "-DXCC_MERGED", "-discard-value-names", "-disable-free", "-w"]
         return [*self.words[:2], *shared, *own, "-emit-llvm-bc", "-o", str(output), "-x", "c", str(text)]
 
 

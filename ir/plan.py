@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -93,6 +94,15 @@ class Selection:
 Fold = Reduction | Selection
 
 
+def fold_inputs(folds: Iterable[Fold]) -> list[Expr]:
+    """What the folds read at the end of an iteration."""
+    return [e for f in folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))]
+
+
+def fold_results(folds: Iterable[Fold]) -> list[Var]:
+    return [var for fold in folds for var in ((fold.result,) if isinstance(fold, Reduction) else fold.results)]
+
+
 @dataclass(frozen=True, slots=True)
 class Scratch:
     """`size` bytes, aligned to 64, that each thread has to itself for the whole launch.
@@ -152,6 +162,7 @@ class Plan:
     before: Body = ()
     drain: Body = ()
     finish: Body = ()
+    is_doubtful: bool = False  # so much is done twice or in order that the loop as written may be faster
     # For the audit, in the user's own names.
     guards: tuple[str, ...] = ()
     reductions: tuple[str, ...] = ()

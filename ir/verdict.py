@@ -63,6 +63,10 @@ class Refuse(Exception):  # noqa: N818 - control flow, not an error
         super().__init__(text)
         self.refusal = Refusal(reason, text, loc)
 
+    @staticmethod
+    def because(refusal: Refusal) -> Refuse:
+        return Refuse(refusal.reason, refusal.text, refusal.loc)
+
 
 class Outcome(Enum):
     PARALLEL = "parallel"

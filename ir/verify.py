@@ -32,7 +32,7 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )  # fmt: skip
-from xcc.ir.plan import Plan, Reduction, Region
+from xcc.ir.plan import Plan, Region, fold_inputs, fold_results
 from xcc.ir.printer import show, show_body
 from xcc.ir.walk import assigned_in, bodies, operands, statements, subexpressions, targets
 
@@ -139,16 +139,13 @@ def verify_region(region: Region) -> None:
 def verify_plan(plan: Plan) -> None:
     inputs = [port.var for port in plan.inputs]
     verify_body(plan.gate, inputs, [plan.gate_value])
-    results = [var for fold in plan.folds for var in ((fold.result,) if isinstance(fold, Reduction) else fold.results)]
-    areas = (*plan.scratch, *plan.buffers)
-    shared = verify_body(plan.setup, inputs, [plan.count, plan.work, *results, *(area.size for area in areas)])
-    scratch, buffers = ({area.pointer for area in group} for group in (plan.scratch, plan.buffers))
-    offers = [
-        e for f in plan.folds for e in ((f.value,) if isinstance(f, Reduction) else (*f.values, f.offered, f.forced))
-    ]
+    results = fold_results(plan.folds)
+    sizes = [*(area.size for area in plan.scratch), *(buffer.size for buffer in plan.buffers)]
+    shared = verify_body(plan.setup, inputs, [plan.count, plan.work, *results, *sizes])
+    scratch, buffers = {area.pointer for area in plan.scratch}, {buffer.pointer for buffer in plan.buffers}
     verify_body(plan.inspector, {*shared, plan.index})
     verify_body(plan.before, shared | buffers)
-    verify_body(plan.body, {*shared, *scratch, *buffers, plan.index}, offers)
+    verify_body(plan.body, {*shared, *scratch, *buffers, plan.index}, fold_inputs(plan.folds))
     verify_body(plan.drain, shared | scratch)
     verify_body(plan.finish, shared | buffers, [port.var for port in plan.outputs])
     running = (*plan.before, *plan.body, *plan.drain, *plan.finish)

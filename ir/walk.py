@@ -190,6 +190,12 @@ def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     return replace(stmt, body=change(stmt.body)) if isinstance(stmt, Block | Loop | For) else stmt
 
 
+def with_bodies(stmt: Stmt, parts: Iterable[Body]) -> Stmt:
+    """`stmt` with other statement lists, in the order of `bodies`."""
+    remaining = iter(parts)
+    return map_bodies(stmt, lambda _: next(remaining))
+
+
 def rewrite(body: Body, visit: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     """Replace each statement by what `visit` gives for it, innermost first."""
     return tuple(new for stmt in body for new in visit(map_bodies(stmt, lambda inner: rewrite(inner, visit))))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from xcc.ir.nodes import Body, Copy, Fill, For, Load, Stmt, Store, Var
@@ -12,6 +12,7 @@ from xcc.ir.walk import breaks_out, map_bodies, operands, statements, targets, v
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.conflicts import write_pairs
 from xcc.polyhedral.dependence import Answer, Dependences
+from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.inspector import accesses_of
 
@@ -25,14 +26,9 @@ def _group(access: Access) -> Hashable:
     return Kind.DYNAMIC if access.kind is Kind.DYNAMIC else access.root
 
 
-def annotate(
-    body: Body,
-    wanted: Sequence[Var],
-    accesses: Sequence[Access],
-    shapes: Mapping[int, LoopShape],
-    dependences: Dependences,
-) -> Body:
+def annotate(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
     """Expects each `Site.group` to be the number of an access. `wanted` are read after the body."""
+    accesses, shapes, dependences = draft.model.accesses, draft.shapes, draft.dependences
     everywhere = _mentions(body) + Counter(wanted)
     numbers: dict[Hashable, int] = {}
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from xcc.ir.build import Names, const, from_i64, op
+from xcc.ir.build import const, from_i64, op
 from xcc.ir.nodes import (
     Assign,
     Block,
@@ -29,13 +29,13 @@ from xcc.ir.nodes import (
     Var,
 )
 from xcc.ir.walk import map_bodies, substitute
-from xcc.polyhedral.accesses import Access
+from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.induction import Counted
 from xcc.polyhedral.poly import ONE, Poly, varying
 from xcc.polyhedral.privatize import Replica
 from xcc.polyhedral.scalars import Scalars
-from xcc.polyhedral.spelling import Speller, without_nsw
+from xcc.polyhedral.spelling import without_nsw
 from xcc.polyhedral.values import Values
 
 
@@ -48,31 +48,29 @@ def closed_form(values: Values, head: Var) -> tuple[Poly, Poly] | None:
     return (values.assume(now), values.assume(final)) if now and final else None
 
 
+def last_values(shape: LoopShape, counted: Counted) -> list[Assign]:
+    """The copies at a `do` loop's exit that hand on something other than a carried variable."""
+    nexts = {carried.next for carried in shape.carried.values()}
+    copies = counted.tests[0].then if counted.at_bottom else ()
+    return [copy for copy in copies if isinstance(copy, Assign) and copy.value not in nexts]
+
+
 class Canonical:
-    def __init__(
-        self,
-        values: Values,
-        accesses: Sequence[Access],
-        replicas: Sequence[Replica],
-        scalars: Scalars,
-        spell: Speller,
-        names: Names,
-    ) -> None:
-        self._values = values
-        self._flow = values.flow
+    def __init__(self, draft: Draft, replicas: Sequence[Replica], scalars: Scalars) -> None:
+        self._draft = draft
+        self._values = draft.values
+        self._flow = draft.values.flow
+        self._spell = draft.spell
         self._scalars = scalars
         self._kept = scalars.kept
-        self._spell = spell
-        self._names = names
-        self._numbered = {(a.here, a.operand): (number, a) for number, a in enumerate(accesses) if a.here}
+        self._numbered = {(a.here, a.operand): (number, a) for number, a in enumerate(draft.model.accesses)}
         self._replicas = {access: replica for replica in replicas for access in replica.accesses}
-        self.shapes: dict[int, LoopShape] = {}  # by the label of each `For`
 
-    def launch(self, counted: Counted) -> tuple[Body, Body, Body]:
+    def launch(self) -> tuple[Body, Body, Body]:
         """One iteration; what it hands to the next, of the variables that keep an order; and the exit."""
-        shape = self._flow.launch
+        shape, counted = self._flow.launch, self._draft.model.counted
         heads, tails, finals = self._carried(shape, self._scalars.starts)
-        body = (*heads, *self._body(self._middle(shape, counted)))
+        body = (*heads, *self._body(counted.rest(shape)))
         return body, tails, (Block(shape.label, self._exit(shape, counted, finals)),)
 
     def _value(self, poly: Poly, like: Var) -> Expr:
@@ -106,10 +104,6 @@ class Canonical:
                 tails.append(Assign(carried.carrier, carried.next))
         return tuple(heads), tuple(tails), finals
 
-    @staticmethod
-    def _middle(shape: LoopShape, counted: Counted) -> Body:
-        return tuple(stmt for stmt in shape.middle if not any(stmt is test for test in counted.tests))
-
     def _exit(self, shape: LoopShape, counted: Counted, finals: dict[Var, Expr]) -> Body:
         """What the loop's last test does, when the count is reached."""
         if counted.at_bottom:
@@ -128,13 +122,6 @@ class Canonical:
                 return (*out, *taken)
             out.append(If(substitute(stmt.condition, known), (*taken, Break(shape.label))))
         raise AssertionError("a counted loop has a test")
-
-    @staticmethod
-    def last_values(shape: LoopShape, counted: Counted) -> list[Assign]:
-        """The copies at a `do` loop's exit that hand on something other than a carried variable."""
-        nexts = {carried.next for carried in shape.carried.values()}
-        copies = counted.tests[0].then if counted.at_bottom else ()
-        return [copy for copy in copies if isinstance(copy, Assign) and copy.value not in nexts]
 
     def _body(self, body: Body) -> Body:
         return tuple(new for stmt in body for new in self._statement(stmt))
@@ -163,10 +150,10 @@ class Canonical:
 
     def _loop(self, shape: LoopShape, counted: Counted) -> Body:
         heads, tails, finals = self._carried(shape, {})
-        lasts = self.last_values(shape, counted)
-        body = (*heads, *self._body(self._middle(shape, counted)), *lasts, *tails)
+        lasts = last_values(shape, counted)
+        body = (*heads, *self._body(counted.rest(shape)), *lasts, *tails)
         count = counted.limits[0] if len(counted.limits) == 1 else counted.count
-        loop = For(self._names.label(), counted.var, self._spell(count), body, loc=shape.stmt.loc)
-        self.shapes[loop.label] = shape
+        loop = For(self._draft.names.label(), counted.var, self._spell(count), body, loc=shape.stmt.loc)
+        self._draft.shapes[loop.label] = shape
         defaults = [Assign(last.target, const(last.target.type, 0)) for last in lasts]
         return (Block(shape.label, (*defaults, loop, *self._exit(shape, counted, finals))),)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import combinations
 
 from xcc.ir.build import Names
@@ -57,15 +57,16 @@ def are_distinct(ports: Mapping[Var, Port], first: Access, second: Access) -> bo
     return first.root != second.root and all(port and port.distinct for port in found)
 
 
-def dependence(write: Access, other: Access) -> Refusal:
+def refuse_pair(write: Access, other: Access, *, surely: bool = True) -> Refuse:
+    writer, writes = quoted(write.site), "writes" if surely else "may write"
     if must_be_apart(write, other):
-        text = f"{quoted(write.site)} writes what {quoted(other.site)} {'writes' if other.writes else 'reads'} throughout the loop"
+        text = f"{writer} {writes} what {quoted(other.site)} uses throughout the loop"
     elif other.writes:
         also = "" if write.site.text == other.site.text else f" and {quoted(other.site)}"
-        text = f"different iterations write the same place through {quoted(write.site)}{also}"
+        text = f"different iterations {writes.removesuffix('s')} the same place through {writer}{also}"
     else:
-        text = f"{quoted(other.site)} reads what {quoted(write.site)} writes in another iteration"
-    return Refusal(Reason.CARRIED_DEPENDENCE, text, other.site.loc)
+        text = f"{quoted(other.site)} reads what {writer} {writes} in another iteration"
+    return Refuse(Reason.CARRIED_DEPENDENCE, text, other.site.loc)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,8 @@ class Resolver:
         for access in accesses:
             if access.kind is not Kind.PRIVATE:
                 by_root[access.root].append(access)
+        for access in by_root.get(None, ()):
+            self._check_mixed(access, by_root)
         for root, group in by_root.items():
             if any(access.writes for access in group):
                 self._resolve_root(root, group, resolution)
@@ -101,16 +104,30 @@ class Resolver:
             )
         if replica:
             resolution.replicas.append(replica)
-            resolution.stand_ins[replica] = replace(
-                group[-1], here=None, place=self.values.flow.top, writes=True, address=replica.low,
-                size=replica.high - replica.low, kind=Kind.STATIC, footprint=Footprint.of_range(replica.low, replica.high),
-                pinned=self.values.flow.launch.label,
-            )  # fmt: skip
+            resolution.stand_ins[replica] = self._stand_in(replica)
         elif conflict and not any(_is_irregular(access) for access in conflict if access.writes):
-            resolution.ordered[root] = dependence(*conflict)
+            resolution.ordered[root] = refuse_pair(*conflict).refusal
             return
         for access in group:
             access.kind, access.footprint = Kind.REDIRECTED if replica else Kind.DYNAMIC, None
+
+    def _stand_in(self, replica: Replica) -> Access:
+        """A write to all the bytes that a replica replaces, which the launch makes out of turn."""
+        flow, first = self.values.flow, replica.accesses[0]
+        whole = Footprint.of_range(replica.low, replica.high)
+        return Access(
+            None,
+            0,
+            first.site,
+            flow.top,
+            True,
+            whole.low,
+            whole.size,
+            first.root,
+            Kind.STATIC,
+            whole,
+            flow.launch.label,
+        )
 
     def _first_conflict(self, group: Sequence[Access]) -> tuple[Access, Access] | None:
         launch = self.values.flow.launch
@@ -136,14 +153,14 @@ class Resolver:
                 and self.dependences.between(rows[0], rows[1], flow.launch).answer is Answer.CONFLICT
             )  # fmt: skip
             if same_rows or not self._follows_the_loop(write):
-                refusal = dependence(write, other if same_rows else write)
-                raise Refuse(
-                    refusal.reason,
-                    refusal.text.replace("writes in", "may write in").replace(
-                        "iterations write", "iterations may write"
-                    ),
-                    refusal.loc,
-                )
+                raise refuse_pair(write, other if same_rows else write, surely=False)
+
+    def _check_mixed(self, access: Access, by_root: Mapping[Root | None, Sequence[Access]]) -> None:
+        """A pointer that is one array or another, such as the previous layer's output, seldom passes inspection."""
+        assert access.here is not None
+        for root in self.values.flow.roots(operands(access.here.stmt)[access.operand]):
+            for write in (other for other in by_root.get(root, ()) if other.writes):
+                raise refuse_pair(write, access, surely=False)
 
     def _follows_the_loop(self, access: Access) -> bool:
         """Whether the address depends on the iteration at all, by data or by control."""

@@ -196,8 +196,8 @@ class _Problem:
                 levels.setdefault(next(iter(stride.terms)), [ZERO, ZERO])[side] += part
         for side, address in enumerate(addresses):
             for monomial, factor in address.without(varying(address)).items():
-                stride = max((s for s in levels if _quotient(monomial, s) is not None), key=len)
-                levels[stride][side] += Poly({_quotient(monomial, stride) or (): factor})
+                level = max((s for s in levels if _quotient(monomial, s) is not None), key=len)
+                levels[level][side] += Poly({_quotient(monomial, level) or (): factor})
         return dict(sorted(levels.items(), key=lambda item: len(item[0])))
 
     def _distance(self, parts: list[Poly]) -> str:

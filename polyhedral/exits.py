@@ -22,7 +22,7 @@ def check_leaves(body: Body) -> None:
     """Refuses a loop in which something that no kernel may do depends on the data."""
     for stmt in statements(body):
         if isinstance(stmt, Leave) and (not stmt.fatal or stmt is body[-1]):
-            raise Refuse(stmt.refusal.reason, stmt.refusal.text, stmt.refusal.loc)
+            raise Refuse.because(stmt.refusal)
 
 
 def _leave_of(body: Body) -> Leave | None:

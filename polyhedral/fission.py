@@ -30,6 +30,7 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 from xcc.ir.tidy import remove_dead
+from xcc.ir.verdict import Refusal
 from xcc.ir.walk import (
     assigned_in,
     bodies,
@@ -40,6 +41,7 @@ from xcc.ir.walk import (
     statements,
     targets,
     variables,
+    with_bodies,
     writes_memory,
 )  # fmt: skip
 from xcc.polyhedral.accesses import Access, Kind
@@ -64,6 +66,7 @@ class Split:
     comes_first: bool = False
     accesses: set[Access] = field(default_factory=set)  # those that the ordered part makes
     buffers: list[tuple[Var, Poly]] = field(default_factory=list)  # each with its size
+    cause: Refusal | None = None  # why some of the loop keeps its order
 
 
 class _UnsplittableError(Exception):
@@ -162,9 +165,8 @@ class Splitter:
                 deeper = (*nest, stmt) if isinstance(stmt, For | Loop) else nest
                 labels = shared_labels | ({stmt.label} if isinstance(stmt, Block | For | Loop) else set())
                 parts = [divide(part, deeper, labels) for part in bodies(stmt)]
-                for out, outer, side in ((first, stmt, 0), (second, shell, 1)):
-                    pieces = iter(parts)
-                    out.append(map_bodies(outer, lambda _, pieces=pieces, side=side: next(pieces)[side]))
+                first.append(with_bodies(stmt, [part[0] for part in parts]))
+                second.append(with_bodies(shell, [part[1] for part in parts]))
             return tuple(first), tuple(second)
 
         parallel, split.ordered = divide(whole, (), set())
@@ -249,7 +251,7 @@ class Splitter:
             second: list[Stmt] = []
             for stmt in inner:
                 parts = [divide(part, (*nest, stmt) if isinstance(stmt, For | Loop) else nest) for part in bodies(stmt)]
-                sides = [map_bodies(stmt, lambda _, it=iter(parts), side=side: next(it)[side]) for side in (0, 1)]
+                sides = [with_bodies(stmt, [part[side] for part in parts]) for side in (0, 1)]
                 first.append(sides[0])
                 is_head = isinstance(stmt, Assign) and stmt.value in carriers
                 if isinstance(stmt, Assign | Load) and (is_head or is_ordered(stmt)):

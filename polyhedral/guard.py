@@ -14,29 +14,52 @@ from xcc.ir.verdict import Reason, Refuse
 from xcc.polyhedral.accesses import Access, Footprint
 from xcc.polyhedral.dependence import Clause
 from xcc.polyhedral.poly import INT64, Poly
-from xcc.polyhedral.spelling import Speller, quoted
+from xcc.polyhedral.spelling import Speller, array_name
 from xcc.polyhedral.values import Fit, Values
 
 MOST_PAIRS = 4000
+_MOST_NAMES = 6  # in one line of the audit
+Pair = tuple[Access, Access, Need, tuple[Clause, ...] | None]
 _STRICTNESS = [Need.INDEPENDENT, Need.PREFER_APART, Need.APART]
 
 
 class Guard:
-    """Appends statements to `out`, and says in `notes` what they check."""
+    """Appends statements to `out`, and notes for the audit what they check."""
 
     def __init__(self, values: Values, names: Names) -> None:
         self._values = values
         self.out: list[Stmt] = []
-        self.notes: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
+        self._kept_from: dict[str, dict[str, None]] = defaultdict(dict)  # for each array that is written
         self.spell = Speller(names, self.out, checked=True)
         self._numbers: dict[Access, int] = {}
         self._described = 0
+
+    def note(self, text: str) -> None:
+        self._notes[text] = None
+
+    def _note_pair(self, write: Access, other: Access) -> None:
+        writer = array_name(write.site)
+        if write.root == other.root and other.here:
+            self.note(f"iterations keep to their own elements of {writer}")
+        else:
+            is_element = other.here or other.writes
+            self._kept_from[writer][array_name(other.site) if is_element else "the variables that it reads"] = None
+
+    def notes(self) -> list[str]:
+        overlaps = []
+        for writer, others in self._kept_from.items():
+            names = [*others][:_MOST_NAMES] + [f"{len(others) - _MOST_NAMES} more"] * (len(others) > _MOST_NAMES)
+            overlaps.append(
+                f"{writer} does not overlap {' or '.join(filter(None, (', '.join(names[:-1]), names[-1])))}"
+            )
+        return [*overlaps, *self._notes]
 
     def require(self, margin: Poly, text: str) -> None:
         """That `margin` is at least zero."""
         if margin.limits()[0] < 0:
             self.out.append(Require(self._holds(margin), text))
-            self.notes[text] = None
+            self.note(text)
 
     def _holds(self, margin: Poly) -> Expr:
         return op(Opcode.SGE, self.spell(margin), i64(0))
@@ -92,14 +115,14 @@ class Guard:
             dims=footprints[0].dims + extra,
         )
 
-    def separate(self, pairs: Iterable[tuple[Access, Access, Need, tuple[Clause, ...] | None]]) -> None:
+    def separate(self, pairs: Iterable[Pair]) -> None:
         """Each pair must meet its need, unless it has clauses and none of them holds."""
         tables: dict[tuple[Clause, ...] | None, dict[tuple[int, int], Need]] = defaultdict(dict)
         for write, other, need, dangers in pairs:
             first, second = sorted((self._numbers[write], self._numbers[other]))
             table = tables[dangers]
             table[first, second] = max(need, table.get((first, second), need), key=_STRICTNESS.index)
-            self.notes[_note(write, other)] = None
+            self._note_pair(write, other)
         if sum(map(len, tables.values())) > MOST_PAIRS:
             raise Refuse(Reason.TOO_LARGE, f"its guard would compare over {MOST_PAIRS} pairs of ranges")
         for dangers, table in tables.items():
@@ -109,18 +132,3 @@ class Guard:
             else:
                 condition = any_of(all_of(map(self._holds, clause)) for clause in dangers)
                 self.out.append(If(condition, (check,)))
-
-
-def _array(access: Access) -> str:
-    """`a` for `a[i + 1]`."""
-    text = access.site.text.lstrip("*(+-").partition("[")[0].rstrip("+-)")
-    return f"`{text}`" if text and "(" not in text else quoted(access.site)
-
-
-def _note(write: Access, other: Access) -> str:
-    if write.root != other.root:
-        first, second = sorted((_array(write), _array(other)))
-        return f"{first} and {second} do not overlap"
-    if write.site.text == other.site.text:
-        return f"iterations write different elements of {_array(write)}"
-    return f"{quoted(write.site)} and {quoted(other.site)} do not meet across iterations"

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import TypeGuard
 
 from xcc.ir.build import SWAPPED, UNSIGNED_ORDER, Names, from_i64, i64, op, to_i64
-from xcc.ir.nodes import Assign, Break, Expr, If, Op, Opcode, Stmt, Type, Var
+from xcc.ir.nodes import Assign, Body, Break, Expr, If, Op, Opcode, Stmt, Type, Var
 from xcc.ir.walk import variables
 from xcc.polyhedral.flow import LoopShape, Occurrence, Place
 from xcc.polyhedral.poly import INT64, ONE, ZERO, Atom, Case, Poly, Spell, equal_to
@@ -39,6 +40,10 @@ class Counted:
     count: Poly
     needs: tuple[Fit, ...]
 
+    def rest(self, shape: LoopShape) -> Body:
+        """The body without those tests."""
+        return tuple(stmt for stmt in shape.middle if not any(stmt is test for test in self.tests))
+
 
 @dataclass(frozen=True, slots=True)
 class _Open:
@@ -47,7 +52,7 @@ class _Open:
     index: Atom
 
 
-def is_exit(stmt: Stmt, label: int) -> bool:
+def is_exit(stmt: Stmt, label: int) -> TypeGuard[If]:
     """Whether `stmt` is `if (...) { copies; break; }` for this loop."""
     if not isinstance(stmt, If) or stmt.otherwise or stmt.then[-1:] != (Break(label),):
         return False
@@ -107,13 +112,15 @@ class Induction:
         if self._values.recalls(("held", head)):
             return Term(Poly.of(self._values.atom(head)))
         state = self._state(self._flow.heads[head])
-        return state and self._after(head, bits, state.index, Poly.of(state.index))
+        return None if state is None else self._after(head, bits, state.index, Poly.of(state.index))
 
     def final(self, head: Var, bits: int | None) -> Term | None:
         """`head` after all the iterations of its counted loop."""
         counted = self.counted(self._flow.heads[head])
-        term = counted and self._after(head, bits, counted.index, counted.count)
-        return term and counted and term.joined(term.poly, Term(ZERO, counted.needs))
+        if counted is None:
+            return None
+        term = self._after(head, bits, counted.index, counted.count)
+        return term and term.joined(term.poly, Term(ZERO, counted.needs))
 
     def _after(self, head: Var, bits: int | None, index: Atom, steps: Poly) -> Term | None:
         if head.type.is_float or head.type is Type.I1:
@@ -184,7 +191,7 @@ class Induction:
         if self._values.recalls(("held", head)):
             return []
         counted = self.counted(self._flow.heads[head])
-        return self._drift(atom, head, counted and Poly.of(counted.index))
+        return self._drift(atom, head, Poly.of(counted.index) if counted else None)
 
     def _drift(self, atom: Atom, head: Var, steps: Poly | None) -> Case:
         values = self._values
@@ -214,7 +221,7 @@ class Induction:
 
     def _counter_name(self, shape: LoopShape) -> str:
         """That of the variable that the loop's first exit tests."""
-        pending = [stmt.condition for stmt in shape.middle if isinstance(stmt, If) and is_exit(stmt, shape.label)][:1]
+        pending = [stmt.condition for stmt in shape.middle if is_exit(stmt, shape.label)][:1]
         while pending:
             value = self._flow.value_of(pending.pop(0))
             if isinstance(value, Var) and value in shape.carried:
@@ -242,17 +249,16 @@ class Induction:
             self._values.suppose(("loop", shape), _Open(index))
             self._open.append(index)
             for stmt in shape.middle:
-                if isinstance(stmt, If) and is_exit(stmt, shape.label) and (limit := self._limit(shape, stmt, index)):
+                if is_exit(stmt, shape.label) and (limit := self._limit(shape, stmt, index)):
                     tests.append(stmt)
                     found.append(limit)
                 elif not isinstance(stmt, Assign):
                     break
             last = shape.middle[-1] if shape.middle else None
-            if not tests and isinstance(last, If) and is_exit(last, shape.label):
-                if limit := self._limit(shape, last, index):
-                    tests, found, at_bottom = [last], [limit], True
+            if not tests and last and is_exit(last, shape.label) and (limit := self._limit(shape, last, index)):
+                tests, found, at_bottom = [last], [limit], True
             self._open.pop()
-        if all(term.poly.limits()[1] == _ENDLESS for term in found):
+        if not any(shape in self._values.place_of(test.condition).loops for test in tests):
             return None
         limits = [term.poly for term in found]
         count = self._not_negative(reduce(self._derived.minimum, limits), shape)
@@ -280,10 +286,7 @@ class Induction:
             return None
         solve = self._until_equal if comparison.code is C.NE else self._until_past
         limit = solve(shape, comparison, index)
-        if limit is not None and limit.poly.limits()[1] != _ENDLESS:
-            if checked := self._checked_at_ends(shape, limit, index):
-                return checked
-        return self._by_distance(shape, comparison, index)
+        return (limit and self._checked_at_ends(shape, limit, index)) or self._by_distance(shape, comparison, index)
 
     def _start_and_slope(self, shape: LoopShape, poly: Poly, index: Atom) -> tuple[Poly, Poly] | None:
         start, slope = poly.without([index]), poly.coefficient(index)

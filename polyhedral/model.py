@@ -8,7 +8,7 @@ from xcc.ir.build import Names, const
 from xcc.ir.nodes import TRUE, Assign, Block, Body, Break, Call, If, Leave, Load, Loop, Stmt, Var
 from xcc.ir.plan import Port, Region
 from xcc.ir.verdict import Reason, Refuse
-from xcc.ir.walk import breaks_out, map_operands, rewrite, statements, substitute, substitute_in
+from xcc.ir.walk import breaks_out, falls_through, map_operands, rewrite, statements, substitute, substitute_in
 from xcc.polyhedral.accesses import Access, Collector, check_escapes, is_own, memory_operands
 from xcc.polyhedral.exits import check_leaves
 from xcc.polyhedral.flow import Flow
@@ -38,6 +38,8 @@ def build_model(region: Region, names: Names) -> Model:
     prepared = prepare(region, names)
     before, loop, after = split_at_loop(prepared.body)
     _check_initialiser(before)
+    if not falls_through(loop.body):  # it would repeat, but for what a kernel cannot do
+        check_leaves(loop.body)
     ports = {port.var: port for port in region.inputs}
     loop, hoisted = _hoist(before, loop, after, ports)
     after = substitute_in(after, hoisted.renamed)
@@ -50,7 +52,7 @@ def build_model(region: Region, names: Names) -> Model:
     counted = values.induction.counted(flow.launch)
     if counted is None:
         raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "the number of its iterations is not known when it starts")
-    if breaks_out(stmt for stmt in flow.launch.middle if not any(stmt is test for test in counted.tests)):
+    if breaks_out(counted.rest(flow.launch)):
         raise Refuse(Reason.EARLY_EXIT, "a test on the data may end it early")
     for shape in flow.loops.values():  # outer loops first
         if each := values.induction.counted(shape):
@@ -69,7 +71,7 @@ def _check_initialiser(before: Body) -> None:
     """The guard runs it, and the loop as written may then run it again."""
     for stmt in statements(before):
         if isinstance(stmt, Leave):
-            raise Refuse(stmt.refusal.reason, stmt.refusal.text, stmt.refusal.loc)
+            raise Refuse.because(stmt.refusal)
         is_quiet = isinstance(stmt, Call) and not stmt.sets_errno
         if not is_quiet and not isinstance(stmt, Assign | Load | If | Block | Loop | Break):
             raise Refuse(Reason.UNSUPPORTED, "its initialiser has effects, or declares an array")

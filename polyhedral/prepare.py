@@ -78,7 +78,7 @@ def split_at_loop(body: Body) -> tuple[Body, Loop, Body]:
         return body[:last], loop, body[last + 1 :]
     leave = next((stmt for stmt in statements(body) if isinstance(stmt, Leave)), None)
     if leave:
-        raise Refuse(leave.refusal.reason, leave.refusal.text, leave.refusal.loc)
+        raise Refuse.because(leave.refusal)
     if any(isinstance(stmt, Loop) for stmt in statements(body)):
         raise Refuse(Reason.EARLY_EXIT, "a `break` may end it early")
     raise Refuse(Reason.TOO_LITTLE_WORK, "it never repeats, or has no effect")

@@ -121,7 +121,7 @@ def _is_unconditional(here: Occurrence, values: Values) -> bool:
         assert counted is not None
         inner = here.place.loops[at + 1 : at + 2]
         wanted = inner[0].stmt if inner else here.stmt
-        rest = [stmt for stmt in shape.middle if not any(stmt is test for test in counted.tests)]
+        rest = counted.rest(shape)
         if not any(stmt is wanted for stmt in rest) or breaks_out(rest):
             return False
     return True

@@ -38,9 +38,9 @@ class Relations:
         if value.code is C.TRUNC or value.code not in NEGATED:
             return None
         tested = self._flow.value_of(value.args[0])
-        if value.code in (C.EQ, C.NE) and value.args[1] == Const(tested.type, 0) and isinstance(tested, Op):
-            if tested.code is C.ZEXT and tested.args[0].type is Type.I1:  # C's truth values are ints
-                return self.comparison(tested.args[0], holds == (value.code is C.NE))
+        with_zero = value.code in (C.EQ, C.NE) and value.args[1] == Const(tested.type, 0)
+        if with_zero and isinstance(tested, Op) and tested.code is C.ZEXT and tested.args[0].type is Type.I1:
+            return self.comparison(tested.args[0], holds == (value.code is C.NE))  # C's truth values are ints
         return value if holds else Op(NEGATED[value.code], value.type, value.args)
 
     def facts(self, place: Place) -> Facts:
@@ -113,8 +113,9 @@ class Relations:
             if not isinstance(here.stmt, Assign):
                 return []
             case = induction.exit_case(atom, here)
-            if case is None and (case := self._equal(atom, here.stmt.value)):
-                case += self.facts(here.place)
+            if case is None:
+                case = self._equal(atom, here.stmt.value)
+                case += self.facts(here.place) if case else ()
             cases.append(case)
         return cases
 

@@ -206,10 +206,10 @@ class Classifier:
         while pending:
             var = pending.pop()
             for use in self._uses(var):
-                if isinstance(use.stmt, Assign) and _passes(use.stmt.value, var):
-                    if use.stmt.target not in found and use.stmt.target not in self._carriers:
-                        found[use.stmt.target] = None
-                        pending.append(use.stmt.target)
+                copy = use.stmt.target if isinstance(use.stmt, Assign) and _passes(use.stmt.value, var) else None
+                if copy and copy not in found and copy not in self._carriers:
+                    found[copy] = None
+                    pending.append(copy)
         return found
 
     def _consumers(self, carried: Carried, versions: dict[Var, None]) -> list[tuple[Var, Stmt]]:

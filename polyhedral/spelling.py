@@ -22,6 +22,12 @@ def quoted(site: Site) -> str:
     return f"`{site.text}`" if site.text else "an access in a system header"
 
 
+def array_name(site: Site) -> str:
+    """`a` for `a[i + 1]` or `*a++`."""
+    text = site.text.lstrip("*(+-").partition("[")[0].rstrip("+-)")
+    return f"`{text}`" if text and "(" not in text else quoted(site)
+
+
 def describe(flow: Flow, expr: Expr, depth: int = 3) -> str:
     """Roughly how the user would write a value."""
     if isinstance(expr, Const):

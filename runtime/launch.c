@@ -61,7 +61,7 @@ static bool obeys_cost(const struct launch *launch)
     return launch->settings->workers == WORKERS_AUTO && launch->settings->check == CHECK_OFF;
 }
 
-/* A guard may compute with floats, and must leave no flag behind. */
+/* A guard that fails, or an inspector, may compute with floats, and must leave no flag behind. */
 static void forget_flags(const struct job *job)
 {
     if (job->info->flags & XCC_USES_FLOATS)
@@ -245,10 +245,21 @@ static void start_timing(struct launch *launch)
         launch->start = sys_now();
 }
 
+/* A batch of one image, say: the threads are better used by the loops inside. */
+static bool leaves_threads_idle(const struct launch *launch, const struct menu *menu)
+{
+    enum { HEAVY_ITERATION = 1 << 16 };
+    const struct xcc_shape *shape = &launch->job.shape;
+    bool nested = launch->job.info->flags & XCC_NESTED && !menu->forced;
+    return nested && shape->work / HEAVY_ITERATION >= shape->count && shape->count < menu->threads();
+}
+
 static xcc_i64 launch_by_policy(struct launch *launch)
 {
     const struct xcc_shape *shape = &launch->job.shape;
     const struct forms *forms = &launch->state->forms[shape->apart != 0];
+    if (leaves_threads_idle(launch, &forms->menu))
+        return XCC_DECLINED;
     struct size_class *class = loop_size_class(launch->state, shape->apart != 0, shape->work);
     if (!class)
         return XCC_DECLINED;
@@ -301,7 +312,11 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
     job->shape = (struct xcc_shape){.apart = 1, .regions = regions};
     xcc_i64 result = XCC_DECLINED;
     bool passes = job->info->prepare(job->frame, &job->shape, &services);
-    forget_flags(job);
+    /* What the loop does not change is worked out only in the guard, so its flags count. */
+    if (!passes || job->shape.count <= 0)
+        forget_flags(job);
+    else if (job->info->flags & XCC_USES_FLOATS)
+        job->fp = fp_get();
     if (!passes)
         result = guard_failed(launch);
     else if (job->shape.count > 0)

@@ -41,7 +41,8 @@ __attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *l
     state->loop = loop;
     STORE_RELAXED(state->heavy_gate, INT64_MAX);
     for (int apart = 0; apart < 2; apart++) {
-        state->forms[apart].menu = (struct menu){.threads = worker->width, .forced = forced};
+        state->forms[apart].menu =
+            (struct menu){.threads = worker->width, .forced = forced, .doubtful = loop->info->flags & XCC_DOUBTFUL};
         list_forms(&state->forms[apart], loop->info, worker, apart);
     }
 

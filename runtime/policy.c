@@ -276,7 +276,7 @@ static struct choice choose_slowly(struct size_class *class, const struct menu *
         return menu->forced && !is_shared(settled.arrangement) ? first : settled;
     }
     class->launches++;
-    class->begun |= work < SMALL_WORK && !menu->forced;
+    class->begun |= (work < SMALL_WORK || menu->doubtful) && !menu->forced;
     struct choice choice = LOAD_RELAXED(class->settled);
     choice.arrangement = (unsigned char)class->measuring;
     choice.timed = true;

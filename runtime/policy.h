@@ -32,6 +32,7 @@ struct menu {
     int64_t granules[MAX_FORMS];
     int (*threads)(void); /* slow at first, so asked only about loops that threads might help */
     bool forced;          /* shared arrangements only */
+    bool doubtful;        /* begin as written, however large the work */
 };
 
 struct choice {

@@ -103,7 +103,9 @@ struct xcc_kernel {
 enum xcc_loop_flags {
     XCC_INSPECT_IN_ORDER = 1, /* one call of `inspect` for all iterations; only then may it `touch` */
     XCC_USES_FLOATS = 2,      /* rounding mode, traps and exception flags matter */
-    XCC_SETS_ERRNO = 4
+    XCC_SETS_ERRNO = 4,
+    XCC_DOUBTFUL = 8, /* the loop as written may well be faster, so should run first */
+    XCC_NESTED = 16   /* as written, it would reach the launch of an inner loop */
 };
 
 /* All that is constant about a loop. The frame is the loop's own data: its inputs, which the

@@ -1,0 +1,94 @@
+"""Lists all that must be true of memory for a launch, and hands it to the guard and the inspector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xcc.ir.nodes import Body, Leave, Need
+from xcc.ir.verdict import Reason, Refuse
+from xcc.ir.walk import statements
+from xcc.polyhedral.accesses import Access, Kind
+from xcc.polyhedral.conflicts import Resolution, are_distinct, must_be_apart, refuse_pair, write_pairs
+from xcc.polyhedral.dependence import Answer
+from xcc.polyhedral.draft import Draft
+from xcc.polyhedral.fission import Split
+from xcc.polyhedral.guard import Pair
+from xcc.polyhedral.hoist import may_alias
+from xcc.polyhedral.inspector import Inspection, Inspector, accesses_of
+from xcc.polyhedral.spelling import quoted
+
+
+@dataclass(frozen=True, slots=True)
+class Separation:
+    """`scans` find the ranges of histograms. They go after the first `scans_at` statements of the guard."""
+
+    inspection: Inspection
+    scans: Body
+    scans_at: int
+
+
+def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
+    model, guard, body = draft.model, draft.guard, split.parallel
+    made = {access for stmt in statements(body) for access in accesses_of(stmt, model.accesses)}
+    live = [access for access in model.accesses if access in made or access in split.accesses]
+    static = [a for a in (*live, *model.early, *resolution.stand_ins.values()) if a.kind is Kind.STATIC]
+    dynamic = [access for access in live if access.kind is Kind.DYNAMIC]
+    writes = [access for access in (*static, *dynamic) if access.writes]
+
+    def distinct(first: Access, second: Access) -> bool:
+        return are_distinct(model.ports, first, second)
+
+    watched = [a for a in dynamic if any(may_alias(a.site.tag, w.site.tag) and not distinct(a, w) for w in writes)]
+    inspector = Inspector(draft.values, model.accesses, writes, guard.spell, draft.names)
+    scanned = [replica for replica in resolution.replicas if replica.is_scanned]
+    if scanned and (watched or split.ordered or len(scanned) > 1):
+        site = scanned[0].accesses[0].site
+        raise Refuse(Reason.UNKNOWN_ADDRESS, f"the range of {quoted(site)} cannot be found in advance", site.loc)
+    scans = [inspector.scan(body, replica, draft.index, draft.count) for replica in scanned]
+    inspection = inspector.build(body, watched, distinct)
+    for access in watched:
+        guard.note(f"where {quoted(access.site)} goes is checked first")
+    for leave in (stmt for stmt in statements(body) if isinstance(stmt, Leave)):
+        guard.note(f"the exit at line {leave.refusal.loc.line} is not taken")
+
+    foreseen = {*inspection.reads, *(read for _, reads in scans for read in reads)}
+    pairs = [pair for write, other in write_pairs(static) for pair in _need(draft, write, other, split, foreseen)]
+    paired = {access for pair in pairs for access in pair[:2]}
+    written = {write.root for write in writes}
+    scatters = any(access.writes for access in dynamic)
+    described = [access for access in static if scatters or access in paired or access.root in written]
+    late = {resolution.stand_ins[replica] for replica in scanned}
+    guard.describe([access for access in described if access not in late])
+    guard.separate(pair for pair in pairs if late.isdisjoint(pair[:2]))
+    scans_at = len(guard.out)
+    guard.describe([access for access in described if access in late])
+    guard.separate(pair for pair in pairs if not late.isdisjoint(pair[:2]))
+    return Separation(inspection, tuple(stmt for scan, _ in scans for stmt in scan), scans_at)
+
+
+def _need(draft: Draft, write: Access, other: Access, split: Split, foreseen: set[Access]) -> Iterator[Pair]:
+    """`foreseen` are the reads that the guard makes too, before any write."""
+    ordered = [access in split.accesses for access in (write, other)]
+    is_stale = other in foreseen and _may_precede(write, other)
+    apart = must_be_apart(write, other) or ordered[0] != ordered[1] or is_stale
+    if are_distinct(draft.model.ports, write, other) or (all(ordered) and not apart):
+        return
+    if write.root != other.root:
+        yield write, other, Need.APART if apart else Need.PREFER_APART, None
+        return
+    finding = draft.dependences.between(write, other, draft.values.flow.launch, at_all=apart)
+    if finding.answer is Answer.CONFLICT and is_stale:
+        text = f"an address or an exit depends on {quoted(other.site)}, which {quoted(write.site)} writes"
+        raise Refuse(Reason.UNKNOWN_ADDRESS, text, other.site.loc)
+    if finding.answer is Answer.CONFLICT:
+        raise refuse_pair(write, other)
+    if finding.answer is Answer.GUARDED:
+        yield write, other, Need.APART if apart else Need.INDEPENDENT, finding.dangers
+
+
+def _may_precede(write: Access, read: Access) -> bool:
+    """Whether, within one iteration, the write may come before the read."""
+    if write.here is None or read.here is None:
+        return True
+    return write.here.position < read.here.position or write.place.loops[1:2] == read.place.loops[1:2] != ()
