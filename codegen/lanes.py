@@ -31,6 +31,7 @@ STREAMS = 8  # of memory that a core follows at once, and ways of its first cach
 _SQUARE_ROOTS = ("sqrt", "sqrtf")
 _MOST_PARTS = 4
 _WIDEST_SPACING = 4
+_TINY_BODY = 80  # statements and operations, beside which the loop's own counting shows
 _CODE_BUDGET = 1600  # statements and operations for one loop, counting each part
 _SPARE_REGISTERS = 4  # for operands and temporaries
 
@@ -93,7 +94,9 @@ class Lanes:
     def fitted(self, isa: Isa) -> Lanes:
         """With as many parts as leave the values of the busiest inner loop in registers."""
         width, demand = isa.vector_bytes // self.mask_type.size, self.demand
-        parts = (isa.registers - _SPARE_REGISTERS) // demand.registers if demand.registers else 1
+        parts = 2 if demand.code <= _TINY_BODY else 1
+        if demand.registers:
+            parts = (isa.registers - _SPARE_REGISTERS) // demand.registers
         if demand.streams:  # each lane takes a general register and a way of the cache
             parts = max(STREAMS // width, 1 if isa.vector_bytes == 64 else 2)
         parts = max(1, min(parts, _MOST_PARTS, _CODE_BUDGET // demand.code - 1))
