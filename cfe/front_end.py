@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from xcc.cfe.llvm_module import Module
+from xcc.cfe.llvm_module import FUSING_FEATURES, Module
 from xcc.cfe.llvm_syntax import Instruction, UnreadableError
 from xcc.cfe.locals import Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, FLAGS, POSITION_BUILTINS, MarkedCopy
 from xcc.cfe.region import FileFacts, extract_region
 from xcc.cfe.spelling import spell_access
-from xcc.cfe.tokens import Source, is_name
+from xcc.cfe.tokens import ASM_KEYWORDS, Source, is_name
 from xcc.ir.nodes import Site
 from xcc.ir.plan import Region, Target
 from xcc.ir.verdict import Reason, Refusal, Refuse
@@ -36,24 +36,25 @@ class FrontEnd:
         self.target = Target(self._module.triple.partition("-")[0], self._module.features(BEGIN))
         self._file = FileFacts(
             program=Program(self._module),
-            fuses=self.target.arch == "aarch64" or bool(self.target.features & {"fma", "fma4"}),
+            fuses=self.target.arch == "aarch64" or bool(self.target.features & FUSING_FEATURES),
             site=self._site,
-            offset_of_line=lambda line: self._marked.source_offset(line, 1),
             hidden_names=frozenset(_ASM_LABEL.findall(source.text)) | self._block_scope_externs(),
-            words=source.words_between,
+            source=source,
         )
 
     def function_of(self, loop: SourceLoop) -> str:
-        return self._module.owners.get(loop.number, loop.function)
+        return self._module.owners.get(loop.number, [loop.function])[0]
 
     def region(self, loop: SourceLoop) -> Region | Refusal:
-        name = self._module.owners.get(loop.number)
-        if name is None:
+        name, *clones = self._module.owners.get(loop.number) or [""]
+        if not name:
             return Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
         if self._uses_positions:
             return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE` or its kin")
-        if self._module.features(name) != self.target.features:
+        if clones or self._module.features(name) != self.target.features:
             return Refusal(Reason.UNSUPPORTED, "its function has a `target` attribute")
+        if name in self._module.reached_by_other_targets:
+            return Refusal(Reason.UNSUPPORTED, "it may be inlined into a function whose `target` rounds differently")
         if self._module.size(name) > MOST_FUNCTION_LINES:
             return Refusal(Reason.TOO_LARGE, f"its function has over {MOST_FUNCTION_LINES} instructions")
         if self._has_register_variable_in_assembly(loop):
@@ -68,7 +69,7 @@ class FrontEnd:
     def _has_register_variable_in_assembly(self, loop: SourceLoop) -> bool:
         """The host C must drop `register` to take addresses, and for those it cannot."""
         words = self._source.words_of_body(loop.body_span)
-        return "register" in words and not words.isdisjoint(("asm", "__asm", "__asm__"))
+        return "register" in words and not words.isdisjoint(ASM_KEYWORDS)
 
     def _block_scope_externs(self) -> frozenset[str]:
         names = set()

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
 from xcc.cfe.marked import BEGIN, END
 
+FUSING_FEATURES = frozenset({"fma", "fma4"})
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^(define|declare) ([^@\n]*)(@{_NAME})(\([^\n]*)$", re.MULTILINE)
 _LABEL = re.compile(rf"({_NAME}):")
 _DECLARATION = re.compile(rf"(?:#dbg_declare\(|call void @llvm\.dbg\.declare\(metadata )ptr (%{_NAME}), \D*(\d+)")
 _OTHER_DEBUG = re.compile(r"#dbg_|(tail )?call void @llvm\.dbg\.")
+_TERMINATORS = ("br", "switch", "ret", "unreachable", "unknown")
 _MARKER = re.compile(rf"call void @({BEGIN}|{END})\(i32 [a-z ]*(\d+)\)")
 
 
@@ -70,21 +73,34 @@ class Module:
         return '!"SemanticInterposition", i32 1' in self._text
 
     @cached_property
-    def owners(self) -> dict[int, str]:
-        """The function that holds each marked loop."""
-        return {
-            int(marker[2]): name
-            for name in self._headers
-            if self.defines(name)
-            for marker in _MARKER.finditer(self._body(name))
-            if marker[1] == BEGIN
-        }
+    def owners(self) -> dict[int, list[str]]:
+        """The functions that hold each marked loop: several, for `target_clones`."""
+        owners: dict[int, list[str]] = defaultdict(list)
+        for name in filter(self.defines, self._headers):
+            for marker in _MARKER.finditer(self._body(name)):
+                owners[int(marker[2])] += [name] * (marker[1] == BEGIN)
+        return dict(owners)
+
+    @cached_property
+    def reached_by_other_targets(self) -> set[str]:
+        """The functions that may be inlined into one that, unlike the file, has fused multiply-add."""
+        defined = set(filter(self.defines, self._headers))
+        pending = [name for name in defined if (self.features(name) ^ self.features(BEGIN)) & FUSING_FEATURES]
+        reached = set(pending)
+        while pending:
+            named = set(map(unquote, re.findall(f"@{_NAME}", self._body(pending.pop())))) & defined
+            pending += named - reached
+            reached |= named
+        return reached
 
     @cached_property
     def address_taken(self) -> list[str]:
         """The functions defined here that a pointer may point to, as far as this file shows."""
         named = {unquote(match[1]) for match in re.finditer(rf"(@{_NAME})(?![-\w.$(])", self._text)}
         return [name for name in self._headers if name in named and self.defines(name)]
+
+    def has_variable(self, name: str) -> bool:
+        return name in self._globals
 
     def is_function(self, name: str) -> bool:
         return name in self._headers
@@ -182,8 +198,9 @@ class Module:
 
         # A switch is the one instruction that takes several lines.
         body = re.sub(
-            r" \[\n(.*?)\n  \]", lambda m: f" [ {' '.join(m[1].split())} ]", self._body(function.name), flags=re.S
+            r" \[\n((?:    .*\n)*)  \]", lambda m: f" [ {' '.join(m[1].split())} ]", self._body(function.name)
         )
+        shared = set()
         block = None
         for text in map(str.strip, body.split("\n")):
             if label := _LABEL.match(text):
@@ -192,10 +209,19 @@ class Module:
             elif not text or block is None:
                 continue
             elif declaration := _DECLARATION.match(text):
-                function.declared[unquote(declaration[1])] = ("!" + declaration[2], block)
+                name = unquote(declaration[1])
+                shared |= {name} & function.declared.keys()
+                function.declared[name] = ("!" + declaration[2], block)
             elif marker := _MARKER.match(text):
                 name = f" {marker[1]} {marker[2]}"
                 block.instructions.append(Instruction("br", labels=[name]))
                 block = function.marks[marker[1], int(marker[2])] = start(name, block.origin)
             elif not _OTHER_DEBUG.match(text):
                 block.instructions.append(self._line(text).instruction())
+        for name in shared:  # two variables that are both built in the place of the result
+            del function.declared[name]
+        ends = [block.instructions[-1] if block.instructions else None for block in function.blocks.values()]
+        if not all(
+            last and last.opcode in _TERMINATORS and function.blocks.keys() >= set(last.labels) for last in ends
+        ):
+            raise UnreadableError

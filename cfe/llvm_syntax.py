@@ -69,6 +69,7 @@ class Value:
     type: Layout
     what: Local | GlobalAddress | bytes | None
     copied: Layout | None = None  # the type of a `byval` argument
+    returned: Layout | None = None  # the type of an `sret` one
 
     @property
     def local(self) -> str:
@@ -210,17 +211,17 @@ class Line:
     def typed_value(self) -> Value:
         """A type, any attributes, and a value."""
         kind = self.type()
-        copied = None
+        pointees: dict[str, Layout] = {}
         while re.fullmatch(r"[a-z_]+", self.peek()) and not self._at_word_value():
             attribute = self.take()
             if attribute == "align":
                 self.take()
-            elif attribute == "byval":
+            elif attribute in ("byval", "sret"):
                 self.expect("(")
-                copied = self.type()
+                pointees[attribute] = self.type()
                 self.expect(")")
             self.skip_group()
-        return Value(kind, self.value(kind).what, copied)
+        return Value(kind, self.value(kind).what, pointees.get("byval"), pointees.get("sret"))
 
     def _at_word_value(self) -> bool:
         word = self.peek()

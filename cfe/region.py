@@ -17,7 +17,7 @@ from xcc.cfe.llvm_syntax import BINARY, Instruction, Value
 from xcc.cfe.locals import Locals, Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, END
-from xcc.cfe.tokens import is_name
+from xcc.cfe.tokens import Source, is_name
 from xcc.ir.build import Names, cast, const, op
 from xcc.ir.nodes import Assign, Body, Expr, Opcode, Site, Table, Type, Var
 from xcc.ir.plan import Binding, Port, Region
@@ -40,9 +40,8 @@ class FileFacts:
     program: Program
     fuses: bool
     site: Callable[[Instruction], Site]
-    offset_of_line: Callable[[int], int | None]  # from a debug line to the preprocessed text
     hidden_names: frozenset[str]  # globals that the end of the file may not know by that name
-    words: Callable[[int, int], set[str]]  # the tokens between two offsets
+    source: Source
 
 
 def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
@@ -91,7 +90,7 @@ class _Extractor:
             return False  # as an outer variable, it is refused only if its value crosses
         # A temporary, unless it is a variable whose declaration a jump skips.
         stem = name.rstrip("0123456789")
-        words = self._file.words(self._loop.start, self._loop.end)
+        words = self._file.source.words_between(self._loop.start, self._loop.end)
         is_temporary = "." in name or not any(word.rstrip("0123456789") == stem for word in words)
         return is_temporary and all(block in self._inside for _, _, block in facts.uses[name])
 
@@ -137,12 +136,9 @@ class _Extractor:
             return self._port("@" + name, Type.PTR, Binding.GLOBAL, user_name, extent, own)
         if not variable.record and is_name(name) and "." not in name and name not in self._file.hidden_names:
             return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, extent, own)
-        if user_name and frame.is_outermost:  # a static local
-            declared_at = self._file.offset_of_line(int(module.node_field(variable.record, "line") or 0))
-            if declared_at is not None and declared_at < self._loop.start:
-                return self._port("@" + name, Type.PTR, Binding.ADDRESS, user_name, extent, own)
         if variable.data is not None and own and len(variable.data) <= _LARGEST_TABLE:
             return Table(variable.data)
+        # A static local may be declared in the loop, or hidden there and reached through a constant pointer.
         has_symbol = name == f"{self._facts.function.name}.{user_name}" and "thread_local" not in variable.words
         if frame.is_outermost and has_symbol:
             port = Port(self.names.var(user_name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
@@ -159,6 +155,7 @@ class _Extractor:
         definition = facts.definitions.get(name)
         if user_name:  # an aggregate, a variable whose address is kept, or an array of variable length
             distinct = kind is not None or definition is not None
+            kind = kind or next((p.returned for p in facts.function.parameters if p.local == name), None)
             return self._port("%" + name, Type.PTR, Binding.ADDRESS, user_name, kind.size if kind else None, distinct)
         if definition and (value := self._recomputed(definition[0])):
             return value
@@ -192,7 +189,9 @@ class _Extractor:
             return False
         opcodes = [use.opcode for use, _, _ in facts.uses[name]]
         names = [self._module.node_field(record, "name") for record, _ in function.declared.values()]
-        unique = names.count(self._module.node_field(function.declared[name][0], "name")) == 1
+        own = self._module.node_field(function.declared[name][0], "name")
+        others = self._file.source.words_of_body(self._loop.body_span) & {"enum", "extern", "typedef"}
+        unique = names.count(own) == 1 and not others and not self._module.has_variable(f"{function.name}.{own}")
         return unique and opcodes[0] == "store" and opcodes.count("store") == 1
 
     # Inputs and outputs

@@ -29,6 +29,7 @@ _TOKEN = re.compile(
       | <% | %> | <: | :> | -> | \+\+ | -- | <<= | >>= | << | >> | && | \|\| | [-+*/%&|^<>=!]= | \S""",
     re.VERBOSE | re.MULTILINE | re.ASCII,
 )
+ASM_KEYWORDS = ("asm", "__asm", "__asm__")
 _DIGRAPHS = {"<%": "{", "%>": "}", "<:": "[", ":>": "]"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ESCAPES = {"n": "\n", "t": "\t"}
@@ -137,19 +138,17 @@ class Source:
         """A directive that says that the next line is the one at `offset`."""
         return f"# {self.position(offset)[1]}"
 
-    def register_keywords(self, bodies: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """The offsets of each `register` in these function bodies, or among their parameters."""
-        found: set[tuple[int, int]] = set()
+    def register_keywords(self, bodies: Iterable[tuple[int, int]]) -> list[tuple[int, str]]:
+        """The offset of each `register` in these functions or their parameters, and what can stand for it."""
+        found = {}
         for first, last in bodies:
-            number = first - 1
-            while number >= 0 and self.word(number) != "}" and not self._binds_register(number):
-                number -= 1
-            found |= {(t.start, t.end) for t in self.tokens[number + 1 : last] if t.text == "register"}
-        return sorted(found)
-
-    def _binds_register(self, number: int) -> bool:
-        """Whether the token is the `asm` of a declaration such as `register long sp asm("rsp")`."""
-        return self.word(number) in ("asm", "__asm", "__asm__")
+            # An `asm` before the function may bind a global to a register.
+            start = next((at for at in range(first - 1, -1, -1) if self.word(at) in ("}", *ASM_KEYWORDS)), 0)
+            for number in (at for at in range(start, last) if self.word(at) == "register"):
+                opens = self.word(number - 1) in ("{", "}", ";", "(", ")", ",")
+                has_no_type = self.word(number + 1) == "*" or self.word(number + 2) in (";", ",", "=", "[", ")")
+                found[self.tokens[number].start] = ("int" if opens and has_no_type else "").ljust(len("register"))
+        return sorted(found.items())
 
     def locate(self, offset: int) -> Loc:
         file, line = self.position(offset)

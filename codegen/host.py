@@ -46,9 +46,9 @@ class Host:
     stubs: str  # stand in for the kernel unit, so that the text links without it
 
 
-def emit_host(source: str, launches: Sequence[Launch], blanks: Sequence[tuple[int, int]]) -> Host:
-    """`blanks` are the spans of `register` keywords, which would forbid taking an address."""
-    edits = [(start, 1, 0, end, " " * (end - start)) for start, end in blanks]
+def emit_host(source: str, launches: Sequence[Launch], patches: Sequence[tuple[int, str]]) -> Host:
+    """`patches` overwrite the `register` keywords, which would forbid taking an address."""
+    edits = [(start, 1, 0, start + len(text), text) for start, text in patches]
     for number, launch in enumerate(launches):
         opening, closing = _around(launch, number)
         if source[launch.start] == "#":  # a pragma must start its line, and the lines must keep their numbers

@@ -82,6 +82,9 @@ class Unit:
         def compile_host(action: str) -> Path:
             output = session.temporary(".out")
             flags = ["-mlink-bitcode-file", str(bitcode)]
+            if "-ffp-contract=fast" in job.flags and not fast_math:
+                # The same for the user's code, but the back end may no longer fuse what kernels keep apart.
+                flags.append("-ffp-contract=fast-honor-pragmas")
             flags += ["-split-dwarf-output", str(split_dwarf)] if split_dwarf else []
             session.check("compiling the host C", job.compile_preprocessed(host, action, output, *flags))
             return output

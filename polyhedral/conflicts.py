@@ -97,7 +97,8 @@ class Resolver:
         if is_static and not conflict:
             return
         replica = None
-        if root is not None and not self.values.ring(root).poly.loops():
+        has_moved_load = any(access.pinned is not None for access in group)  # a copy would not undo that
+        if root is not None and not has_moved_load and not self.values.ring(root).poly.loops():
             makers = (as_histogram, as_scratch) if is_static else (as_histogram,)
             replica = next(
                 filter(None, (make(group, self.values, self.collector, self.names) for make in makers)), None

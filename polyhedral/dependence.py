@@ -20,7 +20,7 @@ import islpy as isl
 from xcc.ir.verdict import Reason, Refuse
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.flow import LoopShape
-from xcc.polyhedral.poly import ONE, ZERO, Atom, Monomial, Poly, varying
+from xcc.polyhedral.poly import ONE, ZERO, Atom, Case, Monomial, Poly, varying
 from xcc.polyhedral.values import Values
 
 MOST_QUERIES = 600  # for one loop
@@ -114,6 +114,7 @@ class _Problem:
         self._parameters: dict[Monomial, str] = {}
         self._variables: dict[tuple[Atom, int], str] = {}
         self._is_box = True
+        self._atoms_left = self._disjunctions_left = 0
         self._domains = [self._domain(access, side) for side, access in enumerate(self._accesses)]
         self._different = "0 = 0" if at_all else f"{self._variable(index, 0)} != {self._variable(index, 1)}"
 
@@ -152,29 +153,47 @@ class _Problem:
             if all(atom in wanted or (atom.cases() and atom.is_affine) for atom in varying(fact))
         ]
         self._is_box &= not any(fact.loops() for fact in facts)
-        parts = [self._all(facts, side)]
-        pending = [
-            *self._indices(access),
-            *(a for poly in (access.address, access.size, *facts) for a in varying(poly)),
-        ]
-        seen: list[Atom] = []
-        disjunctions = 0
+        atoms = [atom for poly in (access.address, access.size, *facts) for atom in varying(poly)]
+        self._atoms_left, self._disjunctions_left = _MOST_ATOMS, _MOST_DISJUNCTIONS
+        return f"{self._all(facts, side)} and {self._definitions([*self._indices(access), *atoms], set(), side)}"
+
+    def _definitions(self, atoms: list[Atom], outer: set[Atom], side: int) -> str:
+        """What is known of `atoms`, which are defined here, and of those that they are made from.
+
+        An atom that only one case names may not be defined in the others, so what is known
+        of it stays within that case.
+        """
+        defined = set(outer)
+        parts = ["0 = 0"]
+        choices = []
+        pending = list(atoms)
         while pending:
-            if (atom := pending.pop(0)) in seen:
+            if (atom := pending.pop(0)) in defined:
                 continue
-            seen.append(atom)
-            cases = atom.cases() if len(seen) <= _MOST_ATOMS or atom.is_index else []
-            disjunctions += len(cases) > 1
-            if len(cases) > 1 and disjunctions > _MOST_DISJUNCTIONS:
-                interval = values.bounds.interval(Poly.of(atom))
-                cases = [[-interval[0] + atom, interval[1] - atom]] if interval else []
+            defined.add(atom)
             ends = [Poly.of(atom) - atom.limits[0], -Poly.of(atom) + atom.limits[1]]
             parts.append(self._all([end for end in ends if abs(end.terms.get((), 0)) < _MANY_ITERATIONS], side))
-            parts.append(f"({' or '.join(self._all(case, side) for case in cases or [[]])})")
-            others = [other for case in cases for fact in case for other in varying(fact) if other is not atom]
-            self._is_box &= not others
-            pending += others
+            cases = self._cases(atom)
+            self._is_box &= all(varying(fact) == [atom] for case in cases for fact in case)
+            if len(cases) == 1:
+                parts.append(self._all(cases[0], side))
+                pending += _atoms_in(cases[0])
+            elif cases:
+                choices.append(cases)
+        for cases in choices:
+            texts = [f"({self._all(c, side)} and {self._definitions(_atoms_in(c), defined, side)})" for c in cases]
+            parts.append(f"({' or '.join(texts)})")
         return " and ".join(parts)
+
+    def _cases(self, atom: Atom) -> list[Case]:
+        """Its cases, or less as the set grows large."""
+        self._atoms_left -= 1
+        cases = atom.cases() if self._atoms_left >= 0 or atom.is_index else []
+        self._disjunctions_left -= len(cases) > 1
+        if len(cases) > 1 and self._disjunctions_left < 0:
+            interval = self._values.bounds.interval(Poly.of(atom))
+            return [[-interval[0] + atom, interval[1] - atom]] if interval else []
+        return cases
 
     def _parameters_of(self, *conditions: str) -> isl.Set:
         """The values of the parameters for which all the conditions can hold at once."""
@@ -266,6 +285,10 @@ class _Problem:
             if all(poly.limits()[1] >= 0 for poly in clause):
                 clauses.append(tuple(poly for poly in clause if poly.limits()[0] < 0))
         return tuple(clauses) if len(clauses) <= _MOST_CLAUSES and all(clauses) else None
+
+
+def _atoms_in(case: Case) -> list[Atom]:
+    return [atom for fact in case for atom in varying(fact)]
 
 
 def _quotient(monomial: Monomial, divisor: Monomial) -> Monomial | None:

@@ -114,6 +114,7 @@ class _Hoister:
         self._varying = set(self._assignments)
         # The last value given to each variable: for a carrier, that is the one it starts with.
         self._firsts = {stmt.target: stmt.value for stmt in before if isinstance(stmt, Assign)}
+        self._earliest: dict[Var, Expr] = {}  # values in the first iteration of all the loops around
         self._computed: dict[Expr, Var] = {}
         self._loaded: dict[Expr, list[tuple[int, Var, tuple[Expr, ...]]]] = defaultdict(list)
         self._stored_tags: set[str | None] = set()
@@ -130,7 +131,13 @@ class _Hoister:
     def loop_body(self, loop: Loop, reach: _Reach) -> Body:
         known = {carrier: self._firsts[carrier] for carrier in carriers_of(loop)}
         first = {carrier: value for carrier, value in known.items() if self._is_invariant(value)}
-        return self._body(loop.body, reach, first, loop.label)
+        for carrier, value in known.items():
+            if earliest := self._at_first(value, self._earliest):
+                self._earliest[carrier] = earliest
+        body = self._body(loop.body, reach, first, loop.label)
+        for var in assigned_in(loop.body):
+            self._earliest.pop(var, None)
+        return body
 
     def _body(self, body: Body, reach: _Reach, first: dict[Var, Expr] | None = None, label: int = -1) -> Body:
         """`first` gives values in a loop's first iteration, which decides whether the rest is reached."""
@@ -142,6 +149,13 @@ class _Hoister:
                 condition = stmt.condition
                 if not self._is_invariant(condition) and first and is_exit(stmt, label):
                     condition = self._at_first(condition, first) or condition
+                elif (
+                    reach.sure
+                    and any(isinstance(part, Leave) for part in stmt.then[:1])
+                    and not self._is_invariant(condition)
+                ):
+                    # Past an assertion: if it fails the first time, the rest is never reached.
+                    condition = self._at_first(condition, self._earliest) or condition
                 elif kept := self._without_leave(stmt, reach):
                     pending += reversed(kept[0])
                     reach = reach.given(kept[1])
@@ -169,8 +183,9 @@ class _Hoister:
             self._stored_tags.add(stmt.site.tag)
         elif isinstance(stmt, Assign):
             self._firsts[stmt.target] = stmt.value
-            if first and self._assignments[stmt.target] == 1 and (value := self._at_first(stmt.value, first)):
-                first[stmt.target] = value
+            for known in (first, self._earliest) if self._assignments[stmt.target] == 1 else ():
+                if known and (value := self._at_first(stmt.value, known)):
+                    known[stmt.target] = value
 
     def _without_leave(self, stmt: If, reach: _Reach) -> tuple[Body, Expr] | None:
         """For `if (verbose) printf(...)`: the other branch, and the guard that it is the one taken."""

@@ -101,8 +101,10 @@ class Inspector:
         against: dict[Access, list[Access]] = {}
         for access in dict.fromkeys([*watched, *(read for read in reads if read.kind is Kind.DYNAMIC)]):
             others = [o for o in (reads if access.writes else self._writes) if o.footprint and not apart(access, o)]
-            unsafe = access.writes or access in reads or not self._scattered
-            against[access] = [o for o in others if unsafe and may_alias(access.site.tag, o.site.tag)]
+            if access.writes:  # C's rule on types says that a load never sees a store of another type
+                against[access] = [other for other in others if may_alias(access.site.tag, other.site.tag)]
+            else:  # with scattered writes, the runtime checks all but what the inspector itself must read
+                against[access] = others if access in reads or not self._scattered else []
         for read in reads:
             self._check_readable(read, apart)
         sliced = self._sliced(body, against, everything=False, reported=set(watched) if self._scattered else set())

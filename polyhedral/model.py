@@ -38,8 +38,7 @@ def build_model(region: Region, names: Names) -> Model:
     prepared = prepare(region, names)
     before, loop, after = split_at_loop(prepared.body)
     _check_initialiser(before)
-    if not falls_through(loop.body):  # it would repeat, but for what a kernel cannot do
-        check_leaves(loop.body)
+    _check_repeats((loop,))
     ports = {port.var: port for port in region.inputs}
     loop, hoisted = _hoist(before, loop, after, ports)
     after = substitute_in(after, hoisted.renamed)
@@ -75,6 +74,15 @@ def _check_initialiser(before: Body) -> None:
         is_quiet = isinstance(stmt, Call) and not stmt.sets_errno
         if not is_quiet and not isinstance(stmt, Assign | Load | If | Block | Loop | Break):
             raise Refuse(Reason.UNSUPPORTED, "its initialiser has effects, or declares an array")
+
+
+def _check_repeats(body: Body) -> None:
+    """A loop that always does what no kernel can has lost its way back, and would look like a mere test."""
+    for stmt in body:
+        if isinstance(stmt, Loop) and not falls_through(stmt.body):
+            check_leaves(stmt.body)
+        if isinstance(stmt, Loop | Block):
+            _check_repeats(stmt.body)
 
 
 def _hoist(before: Body, loop: Loop, after: Body, ports: dict[Var, Port]) -> tuple[Loop, Hoisted]:

@@ -59,6 +59,8 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     split = _split(draft, region, remove_dead(body, [*wanted, *read_in(tails)]), tails, scalars, resolution, wanted)
 
     # What must be checked before it runs.
+    guard.check_fits(values.settle())
+    fits_end = len(guard.out)
     separation = separate(draft, resolution, split)
     inspector = separation.inspection.body
     if split.cause and not {pointer for pointer, _ in split.buffers}.isdisjoint(read_in(inspector)):
@@ -76,12 +78,11 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     in_order = fixed_cost(split.ordered) + fixed_cost(inspector) * separation.inspection.in_order
     is_doubtful = 3 * in_order > fixed_cost(body) or 2 * fixed_cost(inspector) > fixed_cost(body)
     body = (*annotate(draft, body, wanted), *last_contents(draft, resolution.replicas, canonical.pointer))
-    guard.check_fits(list(values.assumed))
 
     pieces = (*inspector, *before, *body, *drains, *finish)
     sizes = [*(area.size for area in scratch), *(buffer.size for buffer in buffers)]
     needed = [draft.count, work, *read_in(pieces), *wanted, *fold_results(folds), *variables(*sizes)]
-    setup = remove_dead(_setup(draft, separation), needed)
+    setup = remove_dead(_setup(draft, fits_end, separation), needed)
     read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
     assumed = [stmt.text for stmt in statements(model.ahead) if isinstance(stmt, Require)]
     return Plan(
@@ -170,21 +171,23 @@ def _around(draft: Draft, region: Region, split: Split, tails: Body, ending: Bod
     return tuple(ordered), remove_dead((*fetches, *substitute_in(finish, finals)), outputs)
 
 
-def _setup(draft: Draft, separation: Separation) -> Body:
-    """The parameters, the count, and then the checks."""
+def _setup(draft: Draft, fits_end: int, separation: Separation) -> Body:
+    """The parameters, the count, and the checks. Those up to `fits_end` say that the polynomials are right."""
     model, checks = draft.model, draft.guard.out
     first = [Load(cell.initial, cell.address) for cell in model.prepared.cells if cell.always_readable]
     later = [Load(cell.initial, cell.address) for cell in model.prepared.cells if not cell.always_readable]
     counting: list[Stmt] = []
     count = Speller(draft.names, counting, checked=True)(model.counted.count)
     # A cell that may be unreadable is read once the loop is known to run; so is all that depends on it.
-    ahead, waiting = _partition((*model.ahead, *counting, Assign(draft.count, count)), {it.target for it in later})
+    unread = {load.target for load in later}
+    ahead, waiting = _partition((*model.ahead, *counting, Assign(draft.count, count)), unread)
     if draft.count in assigned_in(waiting) or not all(isinstance(stmt, Assign) for stmt in waiting):
         raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "its count or its start depends on memory that it writes")
-    early, scanned = _partition(
-        (*draft.temporaries, *checks[: separation.scans_at]), set(assigned_in(separation.scans))
-    )
-    return (*first, *ahead, *later, *waiting, *early, *separation.scans, *scanned, *checks[separation.scans_at :])
+    fits, other_fits = _partition(checks[:fits_end], unread.union(assigned_in(waiting)))
+    cells = (Require(TRUE), *later, *waiting, *other_fits) if later else ()
+    middle = (*draft.temporaries, *checks[fits_end : separation.scans_at])
+    early, scanned = _partition(middle, set(assigned_in(separation.scans)))
+    return (*first, *ahead, *fits, *cells, *early, *separation.scans, *scanned, *checks[separation.scans_at :])
 
 
 def _partition(body: Sequence[Stmt], unready: set[Var]) -> tuple[Body, Body]:

@@ -108,7 +108,6 @@ class Classifier:
         self._flow = flow
         self._names = names
         self._reorder_floats = reorder_floats
-        self._carriers = {carried.carrier for carried in flow.launch.carried.values()}
         finals = {carried.next for carried in flow.launch.carried.values()}
         # The exits hand on the final values, which is no use within an iteration.
         self._exits = {
@@ -139,6 +138,10 @@ class Classifier:
             assert isinstance(here.stmt, Assign)
             yield here.stmt.value, here
 
+    def _stays_within(self, var: Var, carried: Carried) -> bool:
+        """Whether a value in `var` leaves the iteration only as the next value of `carried`."""
+        return var == carried.carrier or bool(self._flow.home(var)[0].loops)
+
     # Reductions
 
     def _reduction(self, carried: Carried) -> bool:
@@ -146,7 +149,7 @@ class Classifier:
         partials, pending = {carried.head: None}, [carried.head]
         while pending:
             for use in self._uses(pending.pop()):
-                if not isinstance(use.stmt, Assign) or use.stmt.target in self._carriers - {carried.carrier}:
+                if not isinstance(use.stmt, Assign) or not self._stays_within(use.stmt.target, carried):
                     return False
                 if use.stmt.target not in partials and use.stmt.target != carried.carrier:
                     partials[use.stmt.target] = None
@@ -166,7 +169,11 @@ class Classifier:
         fold: Fold = Reduction(carried.carrier, code, carried.next)
         if code in (C.MINNUM, C.MAXNUM) and not self._reorder_floats:
             is_number = negate(op(C.FUNO, carried.next, carried.next))
-            loses = C.FGE if code is C.MINNUM else C.FLE
+            # Of two zeros, the instructions for these keep the first operand.
+            keeps_old = {any(var in partials for var in variables(step.args[0])) for step in steps}
+            if len(keeps_old) > 1:
+                return False
+            loses = {C.MINNUM: (C.FGT, C.FGE), C.MAXNUM: (C.FLT, C.FLE)}[code][keeps_old.pop()]
             fold = Selection((carried.carrier,), (carried.next,), is_number, loses, negated=True, forced=FALSE)
         self._result.folds.append(fold)
         self._result.starts[carried.head] = identity(code, kind)
@@ -207,7 +214,7 @@ class Classifier:
             var = pending.pop()
             for use in self._uses(var):
                 copy = use.stmt.target if isinstance(use.stmt, Assign) and _passes(use.stmt.value, var) else None
-                if copy and copy not in found and copy not in self._carriers:
+                if copy and copy not in found and copy != carried.carrier and self._stays_within(copy, carried):
                     found[copy] = None
                     pending.append(copy)
         return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from xcc.ir.nodes import Body, Leave, Need
+from xcc.ir.nodes import Body, Call, Leave, Need
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import statements
 from xcc.polyhedral.accesses import Access, Kind
@@ -14,7 +14,6 @@ from xcc.polyhedral.dependence import Answer
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.fission import Split
 from xcc.polyhedral.guard import Pair
-from xcc.polyhedral.hoist import may_alias
 from xcc.polyhedral.inspector import Inspection, Inspector, accesses_of
 from xcc.polyhedral.spelling import quoted
 
@@ -28,6 +27,14 @@ class Separation:
     scans_at: int
 
 
+@dataclass(frozen=True, slots=True)
+class _Parts:
+    """The accesses of each part of a split loop. Both may make one load."""
+
+    ordered: set[Access]
+    parallel: set[Access]
+
+
 def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     model, guard, body = draft.model, draft.guard, split.parallel
     made = {access for stmt in statements(body) for access in accesses_of(stmt, model.accesses)}
@@ -39,7 +46,7 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     def distinct(first: Access, second: Access) -> bool:
         return are_distinct(model.ports, first, second)
 
-    watched = [a for a in dynamic if any(may_alias(a.site.tag, w.site.tag) and not distinct(a, w) for w in writes)]
+    watched = [access for access in dynamic if not all(distinct(access, write) for write in writes)]
     inspector = Inspector(draft.values, model.accesses, writes, guard.spell, draft.names)
     scanned = [replica for replica in resolution.replicas if replica.is_scanned]
     if scanned and (watched or split.ordered or len(scanned) > 1):
@@ -53,11 +60,14 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
         guard.note(f"the exit at line {leave.refusal.loc.line} is not taken")
 
     foreseen = {*inspection.reads, *(read for _, reads in scans for read in reads)}
-    pairs = [pair for write, other in write_pairs(static) for pair in _need(draft, write, other, split, foreseen)]
+    parts = _Parts(split.accesses, made)
+    pairs = [pair for write, other in write_pairs(static) for pair in _need(draft, write, other, parts, foreseen)]
     paired = {access for pair in pairs for access in pair[:2]}
     written = {write.root for write in writes}
-    scatters = any(access.writes for access in dynamic)
-    described = [access for access in static if scatters or access in paired or access.root in written]
+    # The runtime compares all footprints with what the inspector reports, and with errno.
+    calls = [stmt for stmt in statements((*body, *split.ordered)) if isinstance(stmt, Call)]
+    compared = any(access.writes for access in dynamic) or any(call.sets_errno for call in calls)
+    described = [access for access in static if compared or access in paired or access.root in written]
     late = {resolution.stand_ins[replica] for replica in scanned}
     guard.describe([access for access in described if access not in late])
     guard.separate(pair for pair in pairs if late.isdisjoint(pair[:2]))
@@ -67,12 +77,13 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     return Separation(inspection, tuple(stmt for scan, _ in scans for stmt in scan), scans_at)
 
 
-def _need(draft: Draft, write: Access, other: Access, split: Split, foreseen: set[Access]) -> Iterator[Pair]:
+def _need(draft: Draft, write: Access, other: Access, parts: _Parts, foreseen: set[Access]) -> Iterator[Pair]:
     """`foreseen` are the reads that the guard makes too, before any write."""
-    ordered = [access in split.accesses for access in (write, other)]
+    pair = {write, other}
+    in_order = pair <= parts.ordered and pair.isdisjoint(parts.parallel)
     is_stale = other in foreseen and _may_precede(write, other)
-    apart = must_be_apart(write, other) or ordered[0] != ordered[1] or is_stale
-    if are_distinct(draft.model.ports, write, other) or (all(ordered) and not apart):
+    apart = must_be_apart(write, other) or is_stale or not (in_order or pair.isdisjoint(parts.ordered))
+    if are_distinct(draft.model.ports, write, other) or (in_order and not apart):
         return
     if write.root != other.root:
         yield write, other, Need.APART if apart else Need.PREFER_APART, None

@@ -74,6 +74,7 @@ class Values:
         self._atoms: dict[tuple[Expr, bool], Atom] = {}
         self._memory: dict[Hashable, object] = {}
         self._steps = 0
+        self._settled = False
 
     # Remembering, and trying things out
 
@@ -103,8 +104,14 @@ class Values:
 
     def assume(self, term: Term) -> Poly:
         """Uses the term: the guard will check its needs."""
+        assert not self._settled, "the guard would not check this"
         self.assumed.update(dict.fromkeys(term.needs))
         return term.poly
+
+    def settle(self) -> list[Fit]:
+        """All that has been assumed. Nothing more may be."""
+        self._settled = True
+        return list(self.assumed)
 
     def known(self, expr: Expr, *, signed: bool) -> Poly | None:
         """The exact value, at no further cost to the guard."""
@@ -124,7 +131,7 @@ class Values:
                 recipe=lambda _: to_i64(expr, signed=signed),
                 position=max((position for _, position in homes), default=-1),
                 loops=frozenset().union(*(place.labels for place, _ in homes)),
-                limits=(0, 1 << 62) if expr.type is Type.PTR else limits_of(expr.type, signed=signed),
+                limits=limits_of(expr.type, signed=signed),
                 pointer=expr if expr.type is Type.PTR else None,
             )
             self.relations.describe(atom, expr, signed=signed)

@@ -293,6 +293,20 @@ static xcc_i64 launch_by_policy(struct launch *launch)
     return result;
 }
 
+/* Each thread has its own errno, so a loop that sets it must not also reach it through a pointer. */
+static bool touches_errno(const struct job *job)
+{
+    if (!(job->info->flags & XCC_SETS_ERRNO) || job->shape.count <= 0)
+        return false;
+    int64_t low = (int64_t)(intptr_t)&errno;
+    for (int number = 0; number < job->info->region_count; number++) {
+        const struct xcc_region *region = &job->shape.regions[number];
+        if (region->low < low + (int64_t)sizeof(errno) && low < region->high)
+            return true;
+    }
+    return false;
+}
+
 __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
 {
     struct job *job = &launch->job;
@@ -311,7 +325,7 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
     struct xcc_region regions[max64(job->info->region_count, 1)];
     job->shape = (struct xcc_shape){.apart = 1, .regions = regions};
     xcc_i64 result = XCC_DECLINED;
-    bool passes = job->info->prepare(job->frame, &job->shape, &services);
+    bool passes = job->info->prepare(job->frame, &job->shape, &services) && !touches_errno(job);
     /* What the loop does not change is worked out only in the guard, so its flags count. */
     if (!passes || job->shape.count <= 0)
         forget_flags(job);
