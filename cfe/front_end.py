@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 
-from xcc.cfe.llvm_module import FUSING_FEATURES, Module
+from xcc.cfe.library import is_used_by_launches
+from xcc.cfe.llvm_module import Module
 from xcc.cfe.llvm_syntax import Instruction, UnreadableError
 from xcc.cfe.locals import Program
 from xcc.cfe.loops import SourceLoop
@@ -14,10 +15,12 @@ from xcc.cfe.region import FileFacts, extract_region
 from xcc.cfe.spelling import spell_access
 from xcc.cfe.tokens import ASM_KEYWORDS, Source, is_name
 from xcc.ir.nodes import Site
+from xcc.ir.options import Options
 from xcc.ir.plan import Region, Target
 from xcc.ir.verdict import Reason, Refusal, Refuse
 
 MOST_FUNCTION_LINES = 400_000  # of unoptimised IR
+_FUSING = frozenset({"fma", "fma4"})
 _TAGS = {"short": "short", "int": "int", "long": "long", "long long": "long", "float": "float", "double": "double"}
 _ASM_LABEL = re.compile(r'\b(?:__asm__|__asm|asm)\s*\(\s*(?:""\s*)?"([\w.$]+)"\s*\)')
 
@@ -26,7 +29,11 @@ class FrontEnd:
     """`to_llvm(text, flags)` compiles preprocessed text to textual LLVM IR."""
 
     def __init__(
-        self, source: Source, loops: Sequence[SourceLoop], to_llvm: Callable[[bytes, tuple[str, ...]], str]
+        self,
+        source: Source,
+        loops: Sequence[SourceLoop],
+        to_llvm: Callable[[bytes, tuple[str, ...]], str],
+        options: Options,
     ) -> None:
         self._source = source
         self._marked = MarkedCopy(source, [loop for loop in loops if not loop.refusal])
@@ -34,9 +41,13 @@ class FrontEnd:
         self._sites: dict[tuple[str, str], Site] = {}
         self._uses_positions = bool(POSITION_BUILTINS.search(source.text))
         self.target = Target(self._module.triple.partition("-")[0], self._module.features(BEGIN))
+        features = self._module.features
+        self._inlined_elsewhere = self._module.reached_from(lambda f: bool((features(f) ^ features(BEGIN)) & _FUSING))
+        self._under_launches = self._module.reached_from(is_used_by_launches)
         self._file = FileFacts(
             program=Program(self._module),
-            fuses=self.target.arch == "aarch64" or bool(self.target.features & FUSING_FEATURES),
+            fuses=self.target.arch == "aarch64" or bool(self.target.features & _FUSING),
+            fast_math=options.fast_math,
             site=self._site,
             hidden_names=frozenset(_ASM_LABEL.findall(source.text)) | self._block_scope_externs(),
             source=source,
@@ -53,8 +64,10 @@ class FrontEnd:
             return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE` or its kin")
         if clones or self._module.features(name) != self.target.features:
             return Refusal(Reason.UNSUPPORTED, "its function has a `target` attribute")
-        if name in self._module.reached_by_other_targets:
+        if name in self._inlined_elsewhere:
             return Refusal(Reason.UNSUPPORTED, "it may be inlined into a function whose `target` rounds differently")
+        if name in self._under_launches:
+            return Refusal(Reason.UNSUPPORTED, "it is part of a function of the C library that launches use")
         if self._module.size(name) > MOST_FUNCTION_LINES:
             return Refusal(Reason.TOO_LARGE, f"its function has over {MOST_FUNCTION_LINES} instructions")
         if self._has_register_variable_in_assembly(loop):

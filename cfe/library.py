@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from xcc.ir.nodes import Type
 
 # Signatures, result first: r is the real type of the name's suffix, i is int and l is long.
-# lgamma is absent because it writes `signgam`.
+# lgamma is absent because it writes `signgam`, and y1 and its kin because programs use those names.
 _MATHS = {
     "rr": "acos asin atan cos sin tan acosh asinh atanh cosh sinh tanh exp exp2 exp10 expm1 log log10 log1p log2 "
-    "logb cbrt sqrt erf erfc tgamma j0 j1 y0 y1",
+    "logb cbrt sqrt erf erfc tgamma",
     "rrr": "atan2 pow hypot fmod remainder nextafter fdim",
     "rri": "ldexp scalbn",
     "ir": "ilogb",
@@ -24,6 +25,16 @@ _SIGNATURES = {
 } | {
     f"__{verb}{letter}c3": (real,) * 6 for verb in ("mul", "div") for letter, real in (("s", Type.F32), ("d", Type.F64))
 }
+
+
+_USED_BY_LAUNCHES = re.compile(
+    r"mem(cpy|move|set|cmp|chr)|str(n?len|n?cmp|r?chr|str|c?spn|tol)|bcmp|bzero|[mc]alloc|realloc|free|aligned_alloc|posix_memalign|getenv"
+)
+
+
+def is_used_by_launches(name: str) -> bool:
+    """Whether a kernel or the runtime may call it. If a program defines it, a launch in it would never end."""
+    return name in _SIGNATURES or bool(_USED_BY_LAUNCHES.fullmatch(name))
 
 
 def is_pure_function(name: str, results: Sequence[Type], arguments: Sequence[Type]) -> bool:

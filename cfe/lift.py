@@ -48,6 +48,7 @@ Goto = Callable[[BasicBlock], Body]
 
 _MOST_POINTER_TARGETS = 8
 _IGNORED_INTRINSICS = ("assume", "stackrestore", "lifetime.", "prefetch", "experimental.noalias", "fake.use")
+_INEXACT_FLAGS = frozenset({"fast", "reassoc", "arcp", "afn"})
 _ATOMICS = frozenset({"atomic", "atomicrmw", "cmpxchg", "fence"})
 
 
@@ -57,6 +58,7 @@ class Surroundings(Protocol):
     program: Program
     names: Names
     fuses: bool
+    fast_math: bool
 
     def site(self, instruction: Instruction) -> Site: ...
     def global_address(self, name: str, frame: Frame) -> Expr: ...
@@ -106,13 +108,23 @@ class Frame:
         self._results: tuple[Var, ...] = ()
         self._end: BasicBlock | None = None
 
-    def own(self, name: str, *, from_entry: bool = False) -> None:
+    def own(self, name: str) -> None:
         """Makes the object `name` this frame's: it is undefined anew wherever its scope begins."""
         blocks = [block for _, _, block in self.facts.uses[name] if block in self.graph]
-        if name in self.facts.function.declared:
-            blocks += [block for block in self.facts.function.declared[name][1:] if block in self.graph]
-        if blocks:
-            self._starts[self.graph.order[0] if from_entry else self.graph.common_dominator(blocks)].append(name)
+        declared = self.facts.function.declared.get(name)
+        if not blocks:
+            return
+        if declared is None and self.is_outermost:  # a temporary of one statement
+            start = self.graph.common_dominator(blocks)
+        elif (
+            declared
+            and declared[1] in self.graph
+            and self.graph.common_dominator([declared[1], *blocks]) is declared[1]
+        ):
+            start = declared[1]
+        else:  # a jump may skip the declaration, and the variable then keeps its value
+            start = self.graph.order[0]
+        self._starts[start].append(name)
 
     def convert_loop(self, end: BasicBlock) -> Body:
         self._end = end
@@ -309,6 +321,8 @@ class Frame:
 
     def _instruction(self, it: Instruction) -> None:
         opcode, operands = it.opcode, it.operands
+        if not self._around.fast_math and not _INEXACT_FLAGS.isdisjoint(it.words):
+            raise Refuse(Reason.UNSUPPORTED, "a flag or a pragma lets clang change its floating-point results")
         if opcode in ("load", "store"):
             self._access(it)
         elif opcode == "getelementptr":
@@ -419,7 +433,10 @@ class Frame:
             self._out.append(Fill(self._allocate(it, size, heap=True), const(Type.I8, 0), size, site))
         elif it.type.size and all(kinds):
             results, values = self._fresh(it.type), tuple(map(self._scalar, arguments))
-            if not library.is_pure_function(name, [var.type for var in results], [value.type for value in values]):
+            is_builtin = "nounwind" in self._module.attributes(it.callee) or len(results) > 1
+            if not is_builtin or not library.is_pure_function(
+                name, [var.type for var in results], [value.type for value in values]
+            ):
                 return False
             quiet = it.callee != name or len(results) > 1 or "memory(none)" in self._module.expand(it.words)
             self._out.append(Call(results, name, values, not quiet, site.loc))
@@ -472,7 +489,7 @@ class Frame:
             callee._values[parameter.local] = values
         for local in facts.storage:
             if local in facts.definitions:
-                callee.own(local, from_entry=local not in facts.function.declared)
+                callee.own(local)
         return (*entry, *callee._convert())
 
     def _call_through_pointer(self, it: Instruction) -> None:

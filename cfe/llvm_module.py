@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
 from xcc.cfe.marked import BEGIN, END
 
-FUSING_FEATURES = frozenset({"fma", "fma4"})
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^(define|declare) ([^@\n]*)(@{_NAME})(\([^\n]*)$", re.MULTILINE)
 _LABEL = re.compile(rf"({_NAME}):")
@@ -81,11 +81,10 @@ class Module:
                 owners[int(marker[2])] += [name] * (marker[1] == BEGIN)
         return dict(owners)
 
-    @cached_property
-    def reached_by_other_targets(self) -> set[str]:
-        """The functions that may be inlined into one that, unlike the file, has fused multiply-add."""
+    def reached_from(self, is_start: Callable[[str], bool]) -> set[str]:
+        """The definitions that `is_start` picks, and all that they call or name."""
         defined = set(filter(self.defines, self._headers))
-        pending = [name for name in defined if (self.features(name) ^ self.features(BEGIN)) & FUSING_FEATURES]
+        pending = list(filter(is_start, defined))
         reached = set(pending)
         while pending:
             named = set(map(unquote, re.findall(f"@{_NAME}", self._body(pending.pop())))) & defined

@@ -75,6 +75,8 @@ class _Finder:
             refusal = None
             if not end:
                 refusal = Refusal(Reason.UNSUPPORTED, "the end of this statement was not found", loc)
+            elif self._is_named(number, end):
+                refusal = Refusal(Reason.UNSUPPORTED, "a `break` or a `continue` uses its name", loc)
             elif number < openmp_until:
                 refusal = Refusal(Reason.OPENMP, "it is part of an OpenMP construct", loc)
             while enclosing and enclosing[-1].end <= tokens[number].start:
@@ -92,6 +94,11 @@ class _Finder:
             )
             self.loops.append(loop)
             enclosing.append(loop)
+
+    def _is_named(self, keyword: int, end: int) -> bool:
+        """In C2y's `rows: for (...) ... continue rows;` nothing may come between the label and the loop."""
+        jumps = (at for at in range(keyword, end) if self._word(at) in ("break", "continue"))
+        return self._word(self._prefix(keyword) - 1) == ":" and any(self._word(at + 1) != ";" for at in jumps)
 
     def _end_or(self, number: int, otherwise: int) -> int:
         try:

@@ -8,7 +8,7 @@ are named at the end of the file, where all of them are in scope.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from xcc.cfe.lift import Frame
@@ -17,7 +17,7 @@ from xcc.cfe.llvm_syntax import BINARY, Instruction, Value
 from xcc.cfe.locals import Locals, Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, END
-from xcc.cfe.tokens import Source, is_name
+from xcc.cfe.tokens import Source
 from xcc.ir.build import Names, cast, const, op
 from xcc.ir.nodes import Assign, Body, Expr, Opcode, Site, Table, Type, Var
 from xcc.ir.plan import Binding, Port, Region
@@ -39,6 +39,7 @@ class FileFacts:
 
     program: Program
     fuses: bool
+    fast_math: bool
     site: Callable[[Instruction], Site]
     hidden_names: frozenset[str]  # globals that the end of the file may not know by that name
     source: Source
@@ -52,6 +53,7 @@ def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
 class _Extractor:
     def __init__(self, file: FileFacts, loop: SourceLoop, facts: Locals) -> None:
         self.program, self.fuses, self.site = file.program, file.fuses, file.site
+        self.fast_math = file.fast_math
         self.names = Names("f")
         self._file = file
         self._module = file.program.module
@@ -124,7 +126,7 @@ class _Extractor:
         module = self._module
         unnamed = Refuse(Reason.UNSUPPORTED, f"it uses `{name}`, which has no name at file scope")
         if module.is_function(name):
-            if not module.defines(name) or name in self._file.hidden_names or not name.isidentifier():
+            if not module.defines(name) or name in self._file.hidden_names or not re.fullmatch(r"(?!_Z)\w+", name):
                 raise Refuse(Reason.UNSUPPORTED, f"it takes the address of `{name}`")
             return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, None, distinct=False)
         variable = module.variable(name)
@@ -134,16 +136,22 @@ class _Extractor:
         scope = module.node(module.node_field(variable.record, "scope"))
         if "DICompileUnit" in scope and user_name:
             return self._port("@" + name, Type.PTR, Binding.GLOBAL, user_name, extent, own)
-        if not variable.record and is_name(name) and "." not in name and name not in self._file.hidden_names:
-            return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, extent, own)
         if variable.data is not None and own and len(variable.data) <= _LARGEST_TABLE:
             return Table(variable.data)
-        # A static local may be declared in the loop, or hidden there and reached through a constant pointer.
-        has_symbol = name == f"{self._facts.function.name}.{user_name}" and "thread_local" not in variable.words
-        if frame.is_outermost and has_symbol:
-            port = Port(self.names.var(user_name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
-            return self._ports.setdefault("@" + name, port).var
-        raise unnamed
+        if "thread_local" in variable.words:
+            if variable.record or "." in name or name in self._file.hidden_names:
+                raise unnamed
+            return self._port("@" + name, Type.PTR, Binding.GLOBAL, name, extent, own)
+        # By its symbol, which means the same object if clang has met that already, in the loop's own
+        # function, or if it is a plain declaration. Numbered symbols may differ in the host's compile.
+        is_declaration = "external" in variable.words and {"external", "global", "constant", "dso_local"} >= set(
+            variable.words
+        )
+        is_stable = name == f"{self._facts.function.name}.{user_name}" or "." not in name
+        if not is_stable or not (frame.is_outermost or is_declaration):
+            raise unnamed
+        port = Port(self.names.var(user_name or name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
+        return self._ports.setdefault("@" + name, port).var
 
     def outer_value(self, name: str) -> Expr:
         facts = self._facts
@@ -196,9 +204,18 @@ class _Extractor:
 
     # Inputs and outputs
 
+    def _constants(self) -> Iterator[Assign]:
+        """Floats that only ever get one constant. clang folds `tanhf(k)` its own way, so the kernel must see k too."""
+        for key, port in self._ports.items():
+            if key[1:] in self._facts.plain and port.binding is Binding.VALUE and port.var.type.is_float:
+                stored = [use.operands[0].number for use, _, _ in self._facts.uses[key[1:]] if use.opcode == "store"]
+                if len(stored) == 1 and stored[0] is not None:
+                    yield Assign(port.var, const(port.var.type, stored[0]))
+
     def _with_ports(self, body: Body) -> Region:
         facts = self._facts
         inputs = {port.var: port for port in self._ports.values()}
+        body = (*self._constants(), *body)
         outputs: dict[Var, Port] = {}
 
         def give_back(ports: list[Port]) -> Body:

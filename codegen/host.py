@@ -22,6 +22,8 @@ from xcc.ir.plan import Binding, Plan, Port
 _OUR_LINES = '\n# 1 "<xcc>" 3\n'
 _BYTES: dict[Type, str] = {kind: f"__xcc_{kind.value}" for kind in Type if kind is not Type.I1}
 _HIDDEN = '__attribute__((__visibility__("hidden")))'
+# An array whose address escaped would rule out tail calls in the user's function.
+_OUTPUTS = "unsigned long *__xcc_outputs __attribute__((__noescape__))"
 _INLINE = "static __attribute__((__always_inline__, __nodebug__))"
 # A loop inside a parallel one is reached very often, and launched only if that one was not.
 # With a constant in its test, clang can drop the test where it knows that the loop is short.
@@ -117,16 +119,16 @@ def _enter_head(launch: Launch, number: int) -> str:
         for at, port in enumerate(launch.plan.inputs)
         if _is_local(port)
     ]
-    return f"{_INLINE} long __xcc_enter_{number}({', '.join(['unsigned long *__xcc_outputs', *parameters])})"
+    return f"{_INLINE} long __xcc_enter_{number}({', '.join([_OUTPUTS, *parameters])})"
 
 
 def _launch_head(launch: Launch) -> str:
     parameters = [f"{c_type(port.var.type)} __xcc_{at}" for at, port in enumerate(launch.plan.inputs)]
-    return f"long {launch.symbol}_launch({', '.join(['long __xcc_gate', 'unsigned long *__xcc_outputs', *parameters])})"
+    return f"long {launch.symbol}_launch({', '.join(['long __xcc_gate', _OUTPUTS, *parameters])})"
 
 
 def _ran_head(launch: Launch) -> str:
-    return f"void {launch.symbol}_ran(long __xcc_ticket, const unsigned long *__xcc_outputs)"
+    return f"void {launch.symbol}_ran(long __xcc_ticket, const {_OUTPUTS})"
 
 
 def _declarations(launch: Launch, number: int) -> list[str]:

@@ -42,7 +42,7 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     loops = find_loops(source, openmp=options.openmp)
     if not loops:
         return Translation(())
-    front_end = FrontEnd(source, loops, to_llvm)
+    front_end = FrontEnd(source, loops, to_llvm, options)
     results = _judge(front_end, loops, options)
     functions = [front_end.function_of(loop) for loop in loops]
     proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if isinstance(result, Plan)]

@@ -95,29 +95,37 @@ def _total(expr: Expr) -> Expr:
     return Op(expr.code, expr.type, args, expr.nsw)
 
 
-def hoist(
-    before: Body, loop: Loop, extents: Mapping[Var, int], stays: frozenset[Var], is_private: Callable[[Expr], bool]
-) -> tuple[Loop, Hoisted]:
-    """`extents` are the sizes of known objects, and `stays` the loads to leave alone."""
-    hoister = _Hoister(before, loop, extents, stays)
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What hoisting must know of it."""
+
+    extents: Mapping[Var, int]  # the sizes of known objects
+    cell_tags: frozenset[str | None]  # of the stores that have become assignments
+    is_private: Callable[[Expr], bool]
+
+
+def hoist(before: Body, loop: Loop, memory: Memory, stays: frozenset[Var]) -> tuple[Loop, Hoisted]:
+    """`stays` are the loads to leave alone."""
+    hoister = _Hoister(before, loop, memory, stays)
     moved = replace(loop, body=hoister.loop_body(loop, _Reach()))
     result = hoister.result
-    return replace(moved, body=_hoist_from_headers(moved.body, result.pinned, is_private)), result
+    return replace(moved, body=_hoist_from_headers(moved.body, result.pinned, memory.is_private)), result
 
 
 class _Hoister:
-    def __init__(self, before: Body, loop: Loop, extents: Mapping[Var, int], stays: frozenset[Var]) -> None:
+    def __init__(self, before: Body, loop: Loop, memory: Memory, stays: frozenset[Var]) -> None:
         self.result = Hoisted()
-        self._extents = extents
+        self._extents = memory.extents
         self._stays = stays
         self._assignments = Counter(var for stmt in statements(loop.body) for var in targets(stmt))
+        self._assignments.update(carriers_of(loop))  # each is assigned before the loop too
         self._varying = set(self._assignments)
         # The last value given to each variable: for a carrier, that is the one it starts with.
         self._firsts = {stmt.target: stmt.value for stmt in before if isinstance(stmt, Assign)}
         self._earliest: dict[Var, Expr] = {}  # values in the first iteration of all the loops around
         self._computed: dict[Expr, Var] = {}
         self._loaded: dict[Expr, list[tuple[int, Var, tuple[Expr, ...]]]] = defaultdict(list)
-        self._stored_tags: set[str | None] = set()
+        self._stored_tags = set(memory.cell_tags)
         # An earlier store may have changed these before the program reads them, and the
         # guard has yet to rule that out. So it must not trust them with an address.
         self._doubtful: set[Var] = set()

@@ -12,7 +12,7 @@ from xcc.ir.walk import breaks_out, falls_through, map_operands, rewrite, statem
 from xcc.polyhedral.accesses import Access, Collector, check_escapes, is_own, memory_operands
 from xcc.polyhedral.exits import check_leaves
 from xcc.polyhedral.flow import Flow
-from xcc.polyhedral.hoist import Hoisted, hoist
+from xcc.polyhedral.hoist import Hoisted, Memory, hoist
 from xcc.polyhedral.induction import Counted, Induction
 from xcc.polyhedral.prepare import Prepared, prepare, split_at_loop
 from xcc.polyhedral.relations import Relations
@@ -40,7 +40,7 @@ def build_model(region: Region, names: Names) -> Model:
     _check_initialiser(before)
     _check_repeats((loop,))
     ports = {port.var: port for port in region.inputs}
-    loop, hoisted = _hoist(before, loop, after, ports)
+    loop, hoisted = _hoist(before, loop, after, ports, prepared)
     after = substitute_in(after, hoisted.renamed)
     check_leaves(loop.body)
     flow = Flow((*before, *hoisted.invariants), loop, after)
@@ -85,15 +85,15 @@ def _check_repeats(body: Body) -> None:
             _check_repeats(stmt.body)
 
 
-def _hoist(before: Body, loop: Loop, after: Body, ports: dict[Var, Port]) -> tuple[Loop, Hoisted]:
+def _hoist(before: Body, loop: Loop, after: Body, ports: dict[Var, Port], prepared: Prepared) -> tuple[Loop, Hoisted]:
     """Hoists twice if need be: a load stays if the first attempt shows that the loop writes its array."""
-    extents = {var: port.extent for var, port in ports.items() if port.extent}
     original = Flow(before, loop, after)
-
-    def attempt(stays: frozenset[Var]) -> tuple[Loop, Hoisted]:
-        return hoist(before, loop, extents, stays, lambda p: any(is_own(original, root) for root in original.roots(p)))
-
-    moved, hoisted = attempt(frozenset())
+    memory = Memory(
+        extents={var: port.extent for var, port in ports.items() if port.extent},
+        cell_tags=frozenset(cell.site.tag for cell in prepared.cells),
+        is_private=lambda pointer: any(is_own(original, root) for root in original.roots(pointer)),
+    )
+    moved, hoisted = hoist(before, loop, memory, frozenset())
     flow = Flow((*before, *hoisted.invariants), moved, ())
     targets = [address for here in flow.occurrences for _, address, _, writes, _ in memory_operands(here) if writes]
     written = {root for address in targets for root in flow.roots(address)}
@@ -104,7 +104,7 @@ def _hoist(before: Body, loop: Loop, after: Body, ports: dict[Var, Port]) -> tup
             is_element = stmt.site.text.endswith("]") or stmt.site.text.startswith("*")
             if address in targets or (is_element and not written.isdisjoint(flow.roots(address))):
                 stays.add(stmt.target)
-    return attempt(frozenset(stays)) if stays else (moved, hoisted)
+    return hoist(before, loop, memory, frozenset(stays)) if stays else (moved, hoisted)
 
 
 def _speculative(hoisted: Hoisted) -> Body:
