@@ -10,7 +10,7 @@ from xcc.cfe.llvm_module import Module
 from xcc.cfe.llvm_syntax import Instruction, UnreadableError
 from xcc.cfe.locals import Program
 from xcc.cfe.loops import SourceLoop
-from xcc.cfe.marked import BEGIN, FLAGS, POSITION_BUILTINS, MarkedCopy
+from xcc.cfe.marked import BEGIN, DEPENDS_ON_LINES, FLAGS, MarkedCopy
 from xcc.cfe.region import FileFacts, extract_region
 from xcc.cfe.spelling import spell_access
 from xcc.cfe.tokens import ASM_KEYWORDS, Source, is_name
@@ -39,7 +39,7 @@ class FrontEnd:
         self._marked = MarkedCopy(source, [loop for loop in loops if not loop.refusal])
         self._module = Module(to_llvm(self._marked.text.encode("latin-1"), FLAGS))
         self._sites: dict[tuple[str, str], Site] = {}
-        self._uses_positions = bool(POSITION_BUILTINS.search(source.text))
+        self._uses_positions = bool(DEPENDS_ON_LINES.search(source.text))
         self.target = Target(self._module.triple.partition("-")[0], self._module.features(BEGIN))
         features = self._module.features
         self._inlined_elsewhere = self._module.reached_from(lambda f: bool((features(f) ^ features(BEGIN)) & _FUSING))
@@ -61,7 +61,7 @@ class FrontEnd:
         if not name:
             return Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
         if self._uses_positions:
-            return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE` or its kin")
+            return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE`, or a raw string with directives")
         if clones or self._module.features(name) != self.target.features:
             return Refusal(Reason.UNSUPPORTED, "its function has a `target` attribute")
         if name in self._inlined_elsewhere:

@@ -11,6 +11,7 @@ from functools import cached_property
 from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
 from xcc.cfe.marked import BEGIN, END
 
+LARGEST_TABLE = 1 << 16  # bytes of a constant that a kernel may have its own copy of
 _NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _FUNCTION = re.compile(rf"^(define|declare) ([^@\n]*)(@{_NAME})(\([^\n]*)$", re.MULTILINE)
 _LABEL = re.compile(rf"({_NAME}):")
@@ -46,7 +47,7 @@ class Function:
 class GlobalVariable:
     words: tuple[str, ...]
     size: int | None
-    data: bytes | None  # the first value, if it is a constant's and has no address in it
+    data: bytes | None  # the first value, if it is small and has no address in it
     record: str  # of debug information
 
 
@@ -101,6 +102,18 @@ class Module:
     def has_variable(self, name: str) -> bool:
         return name in self._globals
 
+    def mentions(self, name: str) -> list[str]:
+        """The definitions of functions and the other globals whose text names the global `name`."""
+        return self._mentions.get(name, [])
+
+    @cached_property
+    def _mentions(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for owner, text in (*self._globals.items(), *((f, self._body(f)) for f in filter(self.defines, self._headers))):
+            for name in dict.fromkeys(re.findall(f"@{_NAME}", text)):
+                found[unquote(name)].append(owner)
+        return found
+
     def is_function(self, name: str) -> bool:
         return name in self._headers
 
@@ -146,7 +159,7 @@ class Module:
             try:
                 kind = line.type()
                 size = kind.size
-                if "constant" in words and not {"external", "extern_weak"} & set(words):
+                if not {"external", "extern_weak"} & set(words) and size <= LARGEST_TABLE:
                     what = line.value(kind).what
                     data = what if isinstance(what, bytes) else None
             except UnreadableError:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import cache
 
 from xcc.cfe.llvm_module import BasicBlock, Function, Module
-from xcc.cfe.llvm_syntax import Instruction, Layout, UnreadableError
+from xcc.cfe.llvm_syntax import GlobalAddress, Instruction, Layout, UnreadableError
 
 _REPLACEABLE = frozenset({"weak", "linkonce", "weak_odr", "linkonce_odr"})
 _MEMORY_INTRINSICS = ("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")
@@ -132,8 +132,35 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._locals: dict[str, Locals] = {}
+        self.direct_accesses = cache(self._direct_accesses)
 
     def locals(self, name: str) -> Locals:
         if name not in self._locals:
             self._locals[name] = Locals(self, self.module.function(name))
         return self._locals[name]
+
+    def _direct_accesses(self, name: str) -> frozenset[str] | None:
+        """Which of "load" and "store" reach a static object; None if its address is used in any other way."""
+        found = set()
+        for owner in self.module.mentions(name):
+            if not has_final_body(self.module, owner):
+                return None
+            facts = self.locals(owner)
+            instructions = [it for block in facts.layout for it in block.instructions]
+            if any(it.opcode == "unknown" or any(value.what is None for value in it.operands) for it in instructions):
+                return None  # a use that was not understood may be one of these
+            pending = [
+                (it, at)
+                for it in instructions
+                for at, value in enumerate(it.operands)
+                if isinstance(value.what, GlobalAddress) and value.what.name == name
+            ]
+            while pending:
+                use, at = pending.pop()
+                if use.opcode == "getelementptr":
+                    pending += [(user, position) for user, position, _ in facts.uses[use.result]]
+                elif (use.opcode, at) in (("load", 0), ("store", 1)) and "volatile" not in use.words:
+                    found.add(use.opcode)
+                else:
+                    return None
+        return frozenset(found)

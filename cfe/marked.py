@@ -24,8 +24,8 @@ FLAGS = (
 # Flag 3 makes it all a system header, where no warning is an error. The next line is line 2.
 _PREAMBLE = f'# 2 "xcc" 3\nvoid {BEGIN}(int); void {END}(int);\n'
 
-# Their values would change with the lines and columns.
-POSITION_BUILTINS = re.compile(r"\b__builtin_(LINE|COLUMN|FILE|FILE_NAME)\b")
+# What would change in the copy: these builtins, and a raw string with a line like a line marker.
+DEPENDS_ON_LINES = re.compile(r"""\b__builtin_(LINE|COLUMN|FILE|FILE_NAME)\b|\b(u8|[uUL])?R"[^\s()]{0,16}\([^"]*\n# """)
 
 
 class MarkedCopy:

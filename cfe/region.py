@@ -19,17 +19,16 @@ from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, END
 from xcc.cfe.tokens import Source
 from xcc.ir.build import Names, cast, const, op
-from xcc.ir.nodes import Assign, Body, Expr, Opcode, Site, Table, Type, Var
+from xcc.ir.nodes import Assign, Body, Expr, Load, Opcode, Site, Table, Type, Var
 from xcc.ir.plan import Binding, Port, Region
 from xcc.ir.promote import promote_objects
 from xcc.ir.ssa import to_ssa
 from xcc.ir.tidy import remove_dead, tidy_control
 from xcc.ir.verdict import Loc, Reason, Refuse
-from xcc.ir.walk import assigned_in, read_in
+from xcc.ir.walk import assigned_in, operands, read_in, statements, variables
 
 MOST_INSTRUCTIONS = 12_000  # of clang's unoptimised IR, in one loop with its callees
 _MOST_PORTS = 120
-_LARGEST_TABLE = 1 << 16
 _OWN_DEFINITION = frozenset({"external", "extern_weak", "weak", "weak_odr", "common", "available_externally"})
 
 
@@ -50,6 +49,11 @@ def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
     return _Extractor(file, loop, facts).region()
 
 
+def _is_only_read(body: Body, base: Var) -> bool:
+    users = [stmt for stmt in statements(body) if base in variables(*operands(stmt))]
+    return bool(users) and all(isinstance(stmt, Load) for stmt in users)
+
+
 class _Extractor:
     def __init__(self, file: FileFacts, loop: SourceLoop, facts: Locals) -> None:
         self.program, self.fuses, self.site = file.program, file.fuses, file.site
@@ -61,6 +65,7 @@ class _Extractor:
         self._facts = facts
         self._budget = MOST_INSTRUCTIONS
         self._reorders = False
+        self._unshared: set[str] = set()  # the globals that only their names reach
         self._ports: dict[str, Port] = {}  # by LLVM's name, with its sigil
         marks = facts.function.marks
         if (END, loop.number) not in marks:
@@ -134,10 +139,15 @@ class _Extractor:
         extent = variable.size if own and variable.size else None
         user_name = module.node_field(variable.record, "name")
         scope = module.node(module.node_field(variable.record, "scope"))
-        if "DICompileUnit" in scope and user_name:
-            return self._port("@" + name, Type.PTR, Binding.GLOBAL, user_name, extent, own)
-        if variable.data is not None and own and len(variable.data) <= _LARGEST_TABLE:
+        has_name = "DICompileUnit" in scope and bool(user_name)
+        # If no pointer ever holds its address, clang makes much of that, and the host C must not take it.
+        accesses = self.program.direct_accesses(name) if own and "internal" in variable.words else None
+        is_constant = accesses == frozenset({"load"}) or ("constant" in variable.words and not has_name)
+        if variable.data is not None and own and is_constant:
             return Table(variable.data)
+        if has_name:
+            self._unshared |= {"@" + name} if accesses else set()
+            return self._port("@" + name, Type.PTR, Binding.GLOBAL, user_name, extent, own)
         if "thread_local" in variable.words:
             if variable.record or "." in name or name in self._file.hidden_names:
                 raise unnamed
@@ -215,7 +225,6 @@ class _Extractor:
     def _with_ports(self, body: Body) -> Region:
         facts = self._facts
         inputs = {port.var: port for port in self._ports.values()}
-        body = (*self._constants(), *body)
         outputs: dict[Var, Port] = {}
 
         def give_back(ports: list[Port]) -> Body:
@@ -235,14 +244,18 @@ class _Extractor:
             for name, port in own.items()
             if port.extent and name in facts.storage and not facts.captured(name)
         }
+        readable = [port for key, port in self._ports.items() if key in self._unshared]
+        body = (*self._constants(), *body)
         while True:
             body = remove_dead(to_ssa(body, inputs, outputs, self.names), outputs)
+            candidates |= {port.var: port.extent for port in readable if port.extent and _is_only_read(body, port.var)}
             body, promoted = promote_objects(body, candidates, self.names)
             if not promoted:
                 break
             for base in [base for base in candidates if base in promoted]:
                 del candidates[base]
-                ports = [Port(piece, Binding.VALUE, inputs[base].name, at) for at, piece in promoted[base].items()]
+                binding = Binding.GLOBAL_VALUE if inputs[base] in readable else Binding.VALUE
+                ports = [Port(piece, binding, inputs[base].name, at) for at, piece in promoted[base].items()]
                 inputs |= {port.var: port for port in ports}
                 body += give_back(ports)
         read = set(read_in(body))

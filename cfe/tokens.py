@@ -142,9 +142,14 @@ class Source:
         """The offset of each `register` in these functions or their parameters, and what can stand for it."""
         found = {}
         for first, last in bodies:
-            # An `asm` before the function may bind a global to a register.
-            start = next((at for at in range(first - 1, -1, -1) if self.word(at) in ("}", *ASM_KEYWORDS)), 0)
-            for number in (at for at in range(start, last) if self.word(at) == "register"):
+            start = first - 1
+            while start > 0 and self.word(start) not in (
+                "}",
+                *ASM_KEYWORDS,
+            ):  # an `asm` may bind a global to a register
+                is_label = self.word(self.partner.get(start, 0) - 1) in ASM_KEYWORDS
+                start = self.partner.get(start, start) - 1 if self.word(start) == ")" and not is_label else start - 1
+            for number in (at for at in range(max(start, 0), last) if self.word(at) == "register"):
                 opens = self.word(number - 1) in ("{", "}", ";", "(", ")", ",")
                 has_no_type = self.word(number + 1) == "*" or self.word(number + 2) in (";", ",", "=", "[", ")")
                 found[self.tokens[number].start] = ("int" if opens and has_no_type else "").ljust(len("register"))

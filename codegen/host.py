@@ -89,7 +89,7 @@ def _bytes_of(port: Port) -> str:
 
 
 def _argument(port: Port, number: int, position: int) -> str:
-    if port.binding is Binding.VALUE:
+    if port.binding in (Binding.VALUE, Binding.GLOBAL_VALUE):
         return _bytes_of(port)
     return f"(char *)&{f'__xcc_static_{number}_{position}' if port.binding is Binding.SYMBOL else port.name}"
 

@@ -23,6 +23,7 @@ _OBSTACLES = (
     (r"-ftrapv.*", "-ftrapv must stop at the first overflow"),
     (r"-frounding-math|-ffp-exception-behavior=(strict|maytrap)", "floating point is strict"),
     (r"-fpack-struct=.*|-fdefault-calling-conv=.*|-fsplit-stack", "the runtime expects the platform's usual ABI"),
+    (r"-fveclib=(?!none).*", "a vector maths library rounds as clang happens to use it"),
     (r"-fmodules", "modules do not survive preprocessing"),
     (r"-no-integrated-as", "an external assembler is in use"),
 )

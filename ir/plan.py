@@ -16,6 +16,7 @@ class Binding(Enum):
     VALUE = "value"  # the bytes at `offset` in a local variable whose address goes nowhere else
     ADDRESS = "address"  # the address of a local variable
     GLOBAL = "global"  # the address of an object or function with a name at file scope
+    GLOBAL_VALUE = "global value"  # the bytes at `offset` in such an object, whose address goes nowhere
     SYMBOL = "symbol"  # the address of a static local or an external object, by its assembler name
 
 

@@ -17,7 +17,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from xcc.ir.build import Names, offset, simplified
-from xcc.ir.nodes import Assign, Block, Body, Break, Const, Expr, If, Leave, Load, Loop, Op, Opcode, Stmt, Type, Var
+from xcc.ir.nodes import (
+    Assign,
+    Block,
+    Body,
+    Break,
+    Const,
+    Expr,
+    If,
+    Leave,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Stmt,
+    Table,
+    Type,
+    Var,
+)
 from xcc.ir.walk import (
     WRITES,
     assigned_in,
@@ -163,6 +180,11 @@ class _Renamer:
                 self._set(stmt.target, self._named(stmt.target, self._value(stmt.value, values), out), values)
             case Load():
                 address = self._value(stmt.address, values)
+                table, at = split_constant(address)
+                if isinstance(table, Table) and 0 <= at <= len(table.data) - stmt.target.type.size:
+                    bits = int.from_bytes(table.data[at : at + stmt.target.type.size], "little")
+                    self._set(stmt.target, Const(stmt.target.type, bits), values)
+                    return values
                 key = (address, stmt.target.type, self._epoch)
                 if key not in self._loaded:
                     self._loaded[key] = self._fresh(stmt.target)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from xcc.ir.build import i64
+from xcc.ir.build import const, i64
 from xcc.ir.nodes import (
     MAX_DIMS,
     Alloc,
@@ -195,15 +195,16 @@ class Collector:
         term, size = values.ring(pointer), values.ring(length)
         is_free = all(fit in values.assumed for fit in term.needs)
         as_written = term.poly if is_free else Poly.of(values.atom(pointer))
-        owned = [is_own(self._flow, root) for root in roots if not isinstance(root, Const)]
+        length_as_written = Poly.of(values.atom(length)) if size.needs else size.poly
+        owned = [is_own(self._flow, root) for root in roots if root != const(Type.PTR, 0)]
         if owned and all(owned):
-            return Access(None, 0, site, place, writes, as_written, size.poly, root, Kind.PRIVATE)
+            return Access(None, 0, site, place, writes, as_written, length_as_written, root, Kind.PRIVATE)
         if any(owned):
             text = f"`{site.text}` may be in the iteration's own storage or outside it"
             raise Refuse(Reason.UNKNOWN_ADDRESS, text, site.loc)
         whole = self.whole_object(root)
         if whole and root not in self._written and not (writes or is_free):
-            return Access(None, 0, site, place, False, as_written, size.poly, root, Kind.STATIC, whole)
+            return Access(None, 0, site, place, False, as_written, length_as_written, root, Kind.STATIC, whole)
         access = Access(None, 0, site, place, writes, values.assume(term), values.assume(size), root, Kind.STATIC)
         access.footprint = self._footprint(access) or (None if root in self._written else whole)
         if access.footprint is None or root is None or self._values.ring(root).poly.loops():

@@ -28,7 +28,7 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
-from xcc.ir.walk import map_bodies, substitute
+from xcc.ir.walk import map_bodies, operands, substitute
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.induction import Counted
@@ -75,12 +75,14 @@ class Canonical:
 
     def _value(self, poly: Poly, like: Var) -> Expr:
         if like.type is Type.PTR:
-            return self.pointer(poly)
+            return self.pointer(poly, like)
         return from_i64(like.type, self._spell(poly.wrapped(like.type.bits)))
 
-    def pointer(self, poly: Poly) -> Expr:
-        """An address, as a pointer plus an offset; the part that is invariant is worked out once."""
-        base = next((a for a in reversed(poly.atoms()) if a.pointer and poly.coefficient(a) == ONE), None)
+    def pointer(self, poly: Poly, like: Expr) -> Expr:
+        """An address, as a pointer into the object of `like` plus an offset. Its invariant part is worked out once."""
+        roots = self._flow.roots(like)
+        bases = (a for a in reversed(poly.atoms()) if a.pointer and self._flow.roots(a.pointer) == roots)
+        base = next((atom for atom in bases if poly.coefficient(atom) == ONE), None)
         if base is None or base.pointer is None:
             return from_i64(Type.PTR, self._spell(poly))
         offset = poly - base
@@ -114,7 +116,10 @@ class Canonical:
         out: list[Stmt] = []
         for stmt in shape.middle:
             if isinstance(stmt, Assign):
-                known[stmt.target] = substitute(stmt.value, known)
+                known[stmt.target] = value = substitute(stmt.value, known)
+                if stmt.target not in self._kept:  # the flags of a kept variable follow its expression
+                    known[stmt.target] = again = self._draft.names.var(stmt.target.name, stmt.target.type)
+                    out.append(Assign(again, without_nsw(value) if stmt.target in self._scalars.wrapping else value))
                 continue
             assert isinstance(stmt, If)
             taken = tuple(Assign(c.target, substitute(c.value, known)) for c in stmt.then if isinstance(c, Assign))
@@ -146,7 +151,7 @@ class Canonical:
         number, access = self._numbered[self._flow.of(stmt), operand]
         if replica := self._replicas.get(access):
             return number, op(Opcode.PTRADD, replica.pointer, self._spell(access.address - replica.low))
-        return number, self.pointer(access.address)
+        return number, self.pointer(access.address, operands(stmt)[operand])
 
     def _loop(self, shape: LoopShape, counted: Counted) -> Body:
         heads, tails, finals = self._carried(shape, {})

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from xcc.ir.build import UNSIGNED_ORDER, negate
+from xcc.ir.build import negate
 from xcc.ir.nodes import TRUE, Body, Expr, If, Leave, Stmt
 from xcc.ir.verdict import Refuse
 from xcc.ir.walk import map_bodies, statements
@@ -55,7 +55,7 @@ def bounded_exits(values: Values) -> dict[Expr, tuple[Poly, Leave]]:
         least = None
         test = values.relations.comparison(stmt.condition, holds=False)
         if test and test.code.value not in ("eq", "ne"):
-            left, right = (values.known(side, signed=test.code not in UNSIGNED_ORDER) for side in test.args)
+            left, right = (values.known(side, signed=values.relations.is_signed(test)) for side in test.args)
             room = left and right and margin(test.code, left, right)
             # A bound on data is seldom tight, and the guard would fail where the inspector passes.
             if room and all(atom.is_index for atom in room.atoms() if atom.loops):

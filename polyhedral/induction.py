@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import TypeGuard
 
-from xcc.ir.build import SWAPPED, UNSIGNED_ORDER, Names, from_i64, i64, op, to_i64
+from xcc.ir.build import SWAPPED, Names, from_i64, i64, op, to_i64
 from xcc.ir.nodes import Assign, Body, Break, Expr, If, Op, Opcode, Stmt, Type, Var
 from xcc.ir.walk import variables
 from xcc.polyhedral.flow import LoopShape, Occurrence, Place
@@ -294,7 +294,7 @@ class Induction:
 
     def _until_past(self, shape: LoopShape, comparison: Op, index: Atom) -> Term | None:
         left, right = (
-            self._values.exact(side, signed=comparison.code not in UNSIGNED_ORDER) for side in comparison.args
+            self._values.exact(side, signed=self._values.relations.is_signed(comparison)) for side in comparison.args
         )
         line = left and right and self._start_and_slope(shape, margin(comparison.code, left.poly, right.poly), index)
         if not (left and right and line):
@@ -345,7 +345,7 @@ class Induction:
             code, moving, bound = SWAPPED[code], bound, moving
         term = self._values.ring(moving)
         line = self._start_and_slope(shape, term.poly, index)
-        if not line or term.needs or shape in self._values.place_of(bound).loops or moving.type is Type.PTR:
+        if not line or term.needs or shape in self._values.place_of(bound).loops:
             return None
         start, slope = line
         allowed = (C.SLT, C.ULT, C.NE) if slope == ONE else (C.SGT, C.UGT, C.NE) if slope == -ONE else ()
@@ -354,7 +354,8 @@ class Induction:
 
         def recipe(spell: Spell) -> Expr:
             first = from_i64(moving.type, spell(start))
-            distance = op(C.SUB, bound, first) if slope == ONE else op(C.SUB, first, bound)
+            ends = [to_i64(end) if end.type is Type.PTR else end for end in (bound, first)]
+            distance = op(C.SUB, *(ends if slope == ONE else ends[::-1]))
             far = op(C.UMIN, to_i64(distance, signed=False), i64(_ENDLESS - 1))
             return op(C.SELECT, op(code, first, bound), far, i64(0))
 

@@ -35,6 +35,12 @@ class Replica:
     addition: tuple[Opcode, Type] | None = None  # for a histogram
     is_scanned: bool = False  # its range is found by going through the loop's indices
 
+    @property
+    def root(self) -> Expr:
+        root = self.accesses[0].root
+        assert root is not None
+        return root
+
 
 # Scratch
 

@@ -43,6 +43,12 @@ class Relations:
             return self.comparison(tested.args[0], holds == (value.code is C.NE))  # C's truth values are ints
         return value if holds else Op(NEGATED[value.code], value.type, value.args)
 
+    def is_signed(self, test: Op) -> bool:
+        """Whether a comparison may be read as one of signed numbers. No object spans the middle of memory."""
+        left, right = test.args
+        in_one_object = left.type is Type.PTR and self._flow.roots(left) == self._flow.roots(right)
+        return test.code not in UNSIGNED_ORDER or in_one_object
+
     def facts(self, place: Place) -> Facts:
         """What the conditions on the way to `place` say."""
 
@@ -64,7 +70,7 @@ class Relations:
         test = self.comparison(condition, holds)
         if test is None:
             return
-        left, right = (self._values.known(side, signed=test.code not in UNSIGNED_ORDER) for side in test.args)
+        left, right = (self._values.known(side, signed=self.is_signed(test)) for side in test.args)
         if left is None or right is None:
             return
         if test.code is C.EQ:

@@ -14,7 +14,9 @@ from xcc.polyhedral.dependence import Answer
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.fission import Split
 from xcc.polyhedral.guard import Pair
+from xcc.polyhedral.hoist import may_alias
 from xcc.polyhedral.inspector import Inspection, Inspector, accesses_of
+from xcc.polyhedral.poly import Poly, varying
 from xcc.polyhedral.spelling import quoted
 
 
@@ -46,6 +48,10 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     def distinct(first: Access, second: Access) -> bool:
         return are_distinct(model.ports, first, second)
 
+    calls = [stmt for stmt in statements((*body, *split.ordered)) if isinstance(stmt, Call) and stmt.sets_errno]
+    for access in (a for a in dynamic if calls and may_alias(a.site.tag, "int") and _is_loaded(a)):
+        text = f"`{calls[0].name}` may set errno, and {quoted(access.site)} may point to it"
+        raise Refuse(Reason.UNKNOWN_ADDRESS, text, access.site.loc)
     watched = [access for access in dynamic if not all(distinct(access, write) for write in writes)]
     inspector = Inspector(draft.values, model.accesses, writes, guard.spell, draft.names)
     scanned = [replica for replica in resolution.replicas if replica.is_scanned]
@@ -65,8 +71,7 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     paired = {access for pair in pairs for access in pair[:2]}
     written = {write.root for write in writes}
     # The runtime compares all footprints with what the inspector reports, and with errno.
-    calls = [stmt for stmt in statements((*body, *split.ordered)) if isinstance(stmt, Call)]
-    compared = any(access.writes for access in dynamic) or any(call.sets_errno for call in calls)
+    compared = any(access.writes for access in dynamic) or bool(calls)
     described = [access for access in static if compared or access in paired or access.root in written]
     late = {resolution.stand_ins[replica] for replica in scanned}
     guard.describe([access for access in described if access not in late])
@@ -75,6 +80,12 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     guard.describe([access for access in described if access in late])
     guard.separate(pair for pair in pairs if not late.isdisjoint(pair[:2]))
     return Separation(inspection, tuple(stmt for scan, _ in scans for stmt in scan), scans_at)
+
+
+def _is_loaded(access: Access) -> bool:
+    """Whether it is to a lone object whose address the loop reads from memory; errno is no array's element."""
+    pointers = [atom for atom in varying(access.address) if atom.pointer]
+    return len(pointers) == 1 and access.address == Poly.of(pointers[0])
 
 
 def _need(draft: Draft, write: Access, other: Access, parts: _Parts, foreseen: set[Access]) -> Iterator[Pair]:

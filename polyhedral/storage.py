@@ -53,7 +53,7 @@ def with_storage(draft: Draft, body: Body, replicas: Sequence[Replica]) -> Body:
 
 
 def histograms(
-    draft: Draft, replicas: Sequence[Replica], pointer: Callable[[Poly], Expr]
+    draft: Draft, replicas: Sequence[Replica], pointer: Callable[[Poly, Expr], Expr]
 ) -> tuple[tuple[Scratch, ...], Body]:
     """Each thread's bins, and how they are added to the program's."""
     scratch: list[Scratch] = []
@@ -63,14 +63,14 @@ def histograms(
         draft.private[name] = None
         size = checked_size(draft, replica.high - replica.low, name, LARGEST_HISTOGRAM)
         scratch.append(Scratch(replica.pointer, size, zeroed=True))
-        drains += drain(replica, pointer(replica.low), size, draft.names)
+        drains += drain(replica, pointer(replica.low, replica.root), size, draft.names)
     return tuple(scratch), tuple(drains)
 
 
-def last_contents(draft: Draft, replicas: Sequence[Replica], pointer: Callable[[Poly], Expr]) -> Body:
+def last_contents(draft: Draft, replicas: Sequence[Replica], pointer: Callable[[Poly, Expr], Expr]) -> Body:
     """The last iteration leaves its scratch arrays where the program would have."""
     copies = tuple(
-        Copy(pointer(replica.low), replica.pointer, draft.guard.spell(replica.high - replica.low))
+        Copy(pointer(replica.low, replica.root), replica.pointer, draft.guard.spell(replica.high - replica.low))
         for replica in replicas
         if not replica.addition
     )

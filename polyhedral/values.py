@@ -139,7 +139,7 @@ class Values:
 
     def _opaque(self, expr: Expr, signed: bool) -> Poly | None:
         """None for an unsigned 64-bit value that may be too large for an atom."""
-        if signed or expr.type is Type.PTR:
+        if signed:
             return Poly.of(self.atom(expr))
         if self.atom(expr).limits[0] >= 0:
             return Poly.of(self.atom(expr))
@@ -199,7 +199,7 @@ class Values:
         if isinstance(expr, Const):
             number = expr.signed if signed else expr.bits
             return Term(Poly.of(number)) if number <= INT64[1] else None
-        if expr.type is Type.PTR:  # addresses do not wrap around
+        if expr.type is Type.PTR and signed:  # addresses do not wrap around
             return self.ring(expr)
         return self.remember(("exact", expr, signed), lambda: self._exact(expr, signed))
 
