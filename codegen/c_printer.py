@@ -13,9 +13,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from xcc.ir.nodes import (
-    Alloc, Assign, Block, Body, Break, Call, Const, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Stmt, Store,
-    Table, Type, Var,
-)  # fmt: skip
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Const,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Stmt,
+    Store,
+    Table,
+    Type,
+    Var,
+)
 
 C = Opcode
 

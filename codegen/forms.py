@@ -18,7 +18,7 @@ from xcc.codegen.folds import Carried
 from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
 from xcc.codegen.isa import Isa
 from xcc.codegen.lanes import STREAMS, Lanes, inline_square_roots, plan_lanes, trips
-from xcc.codegen.liveness import carried_by
+from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
 from xcc.codegen.packing import PACKED, pack_reused_loads
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
@@ -179,8 +179,13 @@ class _Chooser:
                 body = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
                 fits += storage.fits
         plans: dict[int, Lanes] = {}
+        live, carried = Liveness(body), self._tile.carried
         for label in labels:
             loop = _loop(body, label)
+            # One iteration alone may write an element that has since become a variable.
+            kept = live.between_iterations[label].intersection(assigned_in(loop.body))
+            if not kept <= {*carried.sums, *carried.selections}:
+                return None
             if loop not in self._plans:
                 self._plans[loop] = plan_lanes(loop, self._lane, self._tile.carried, self._names)
             if (lanes := self._plans[loop]) is None:

@@ -22,8 +22,23 @@ from xcc.codegen.tidy import may_fault, size_of
 from xcc.codegen.webs import split_webs
 from xcc.ir.build import Names, op, real
 from xcc.ir.nodes import (
-    FALSE, Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var,
-)  # fmt: skip
+    FALSE,
+    Assign,
+    Body,
+    Call,
+    Const,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.walk import assigned_in, bodies, breaks_out, read_in, rewrite, statements, subexpressions
 
 TYPICAL_COUNT = 64  # of a loop whose count is not known

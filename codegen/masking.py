@@ -25,9 +25,28 @@ from xcc.codegen.liveness import Live, Liveness
 from xcc.codegen.tidy import is_risky_division, may_fault, size_of
 from xcc.ir.build import Names, const, i64, negate, op
 from xcc.ir.nodes import (
-    FALSE, TRUE, Alloc, Assign, Block, Body, Break, Call, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Stmt,
-    Store, Type, Var,
-)  # fmt: skip
+    FALSE,
+    TRUE,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Copy,
+    Expr,
+    Fill,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.walk import breaks_out, falls_through, map_operands, map_targets, operands, statements, targets
 
 C = Opcode

@@ -15,8 +15,23 @@ from xcc.codegen.liveness import Liveness
 from xcc.codegen.tidy import renamed
 from xcc.ir.build import Names, const, i64, op
 from xcc.ir.nodes import (
-    FALSE, TRUE, Assign, Block, Body, Break, Expr, For, If, Load, Loop, Opcode, Stmt, Store, Type, Var,
-)  # fmt: skip
+    FALSE,
+    TRUE,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.walk import assigned_in, breaks_out, falls_through, read_in, rewrite
 
 

@@ -13,9 +13,20 @@ from dataclasses import replace
 from xcc.ir.build import DIVISIONS, Names
 from xcc.ir.nodes import Alloc, Assign, Block, Body, Break, Call, Const, Expr, For, If, Load, Loop, Op, Stmt, Store, Var
 from xcc.ir.walk import (
-    assigned_in, breaks_out, falls_through, map_bodies, map_operands, map_targets, operands, rewrite, statements,
-    subexpressions, substitute, targets, variables,
-)  # fmt: skip
+    assigned_in,
+    breaks_out,
+    falls_through,
+    map_bodies,
+    map_operands,
+    map_targets,
+    operands,
+    rewrite,
+    statements,
+    subexpressions,
+    substitute,
+    targets,
+    variables,
+)
 
 _LARGEST_EXPANSION = 48  # nodes
 

@@ -12,9 +12,22 @@ from contextlib import contextmanager
 
 from xcc.codegen.addresses import mentions
 from xcc.codegen.c_printer import (
-    ELEMENTWISE, FLOAT_INFIX, MAX_NESTING, PLAIN_COMPARISONS, SIGNED_COMPARISONS, SIGNED_ELEMENTWISE, SIGNED_INFIX,
-    UNSIGNED_INFIX, WRAPPING, Externals, Printer, bare, c_type, constant, signed_type,
-)  # fmt: skip
+    ELEMENTWISE,
+    FLOAT_INFIX,
+    MAX_NESTING,
+    PLAIN_COMPARISONS,
+    SIGNED_COMPARISONS,
+    SIGNED_ELEMENTWISE,
+    SIGNED_INFIX,
+    UNSIGNED_INFIX,
+    WRAPPING,
+    Externals,
+    Printer,
+    bare,
+    c_type,
+    constant,
+    signed_type,
+)
 from xcc.codegen.lanes import Lanes
 from xcc.ir.build import const
 from xcc.ir.nodes import Const, Expr, Op, Opcode, Type, Var

@@ -8,9 +8,20 @@ import pytest
 
 from tests import support
 from tests.test_codegen_harness import (
-    FLAGS, INDEX, ITERATIONS, OUT, READ, SOURCE, WRITTEN, address, disagreements, every_form, plan_of, run_kernels,
+    FLAGS,
+    INDEX,
+    ITERATIONS,
+    OUT,
+    READ,
+    SOURCE,
+    WRITTEN,
+    address,
+    disagreements,
+    every_form,
+    plan_of,
+    run_kernels,
     unit_of,
-)  # fmt: skip
+)
 from xcc.codegen.c_printer import c_function, c_string, c_type
 from xcc.ir.build import DIVISIONS, INT_COMPARISONS, cast, const, i64, op, real, to_i64
 from xcc.ir.nodes import Assign, Block, Break, Const, If, Load, Op, Opcode, Store, Table, Type, Var

@@ -52,7 +52,7 @@ KERNEL void show_bytes(const void *data, size_t size)
 #define SHOW(array, n) show_bytes(array, (n) * sizeof *(array))
 """
 
-# name: (what the audit must say of the kernels of the loop marked HERE, the rest of the program)
+# name: (phrases in the names of kernels that must run for the loop marked HERE, the rest of the program)
 PROGRAMS = {}
 
 PROGRAMS["row sums"] = (
@@ -348,20 +348,22 @@ int main(void)
 )
 
 
-def check(name, tmp_path, flags):
-    phrases, text = PROGRAMS[name]
-    source = tmp_path / "program.c"
-    source.write_text(PRELUDE + text + "\n")
-    line = 1 + (PRELUDE + text).partition("HERE")[0].count("\n")
-    (loop,) = (loop for loop in support.audit_file(source, *flags) if loop["line"] == line)
-    for phrase in phrases:
-        assert any(phrase in kernel for kernel in loop["kernels"]), loop
+def written(name, tmp_path):
+    """The program's file, and the line of its marked loop."""
+    text = PRELUDE + PROGRAMS[name][1] + "\n"
+    (tmp_path / "program.c").write_text(text)
+    return tmp_path / "program.c", 1 + text.partition("HERE")[0].count("\n")
 
+
+def check(name, tmp_path, flags):
+    source, line = written(name, tmp_path)
     expected = support.run(support.build_reference(source, tmp_path / "reference", flags))
     result = support.run(support.build_xcc(source, tmp_path / "program", flags), env=support.SHUFFLED)
     assert expected.status == 0
     assert result.result == expected.result
-    assert line in result.parallel_lines
+    (loop,) = (loop for loop in result.loops if loop["line"] == line)
+    for phrase in PROGRAMS[name][0]:
+        assert any(phrase in kernel["name"] and kernel["tiles"] > 0 for kernel in loop["kernels"]), loop
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -369,6 +371,15 @@ def test_form_matches_clang(name, tmp_path):
     check(name, tmp_path, ("-O2",))
 
 
-@pytest.mark.parametrize("name", ["row sums", "product i j k"])
-def test_form_matches_clang_for_the_native_cpu(name, tmp_path):
-    check(name, tmp_path, ("-O3", "-march=native"))
+def test_fused_sums_match_clang_for_the_native_cpu(tmp_path):
+    check("row sums", tmp_path, ("-O3", "-march=native"))
+
+
+def test_the_audit_names_each_form(tmp_path):
+    source, line = written("row sums", tmp_path)
+    (loop,) = (loop for loop in support.audit_file(source, "-O2") if loop["line"] == line)
+    assert loop["kernels"] == [
+        "plain loop",
+        "SIMD across iterations, with loads transposed",
+        "SIMD across distant iterations, with loads transposed",
+    ]

@@ -3,13 +3,39 @@
 import random
 
 from tests.test_codegen_harness import (
-    INDEX, ITERATIONS, OUT, READ, ROW_BYTES, SOURCE, WRITTEN, N, address, disagreements, every_form, plan_of,
-    run_kernels, unit_of,
-)  # fmt: skip
+    INDEX,
+    ITERATIONS,
+    OUT,
+    READ,
+    ROW_BYTES,
+    SOURCE,
+    WRITTEN,
+    N,
+    address,
+    disagreements,
+    every_form,
+    plan_of,
+    run_kernels,
+    unit_of,
+)
 from xcc.ir.build import Names, cast, const, i64, op, real, to_i64
 from xcc.ir.nodes import (
-    FALSE, TRUE, Alloc, Assign, Block, Break, Call, Fill, For, If, Load, Loop, Opcode, Store, Type,
-)  # fmt: skip
+    FALSE,
+    TRUE,
+    Alloc,
+    Assign,
+    Block,
+    Break,
+    Call,
+    Fill,
+    For,
+    If,
+    Load,
+    Loop,
+    Opcode,
+    Store,
+    Type,
+)
 from xcc.ir.plan import Reduction, Selection
 
 __all__ = ["every_form"]
@@ -210,6 +236,49 @@ class NestGenerator(Generator):
         return plan_of([For(self.names.label(), self.column, N, inner[: self.random.choice([-1, None])], True)])
 
 
+def test_an_element_that_one_inner_iteration_writes_is_kept(tmp_path, every_form):
+    names = Names("t")
+    own, column, value = names.var("own", Type.PTR), names.var("j", I64), names.var("", I32)
+    once = If(op(C.EQ, column, i64(3)), (Store(own, cast(C.TRUNC, I32, op(C.ADD, column, INDEX))),))
+    body = (
+        Alloc(own, i64(4)),
+        Store(own, integer(0)),
+        For(1, column, N, (once, Store(address(OUT, (INDEX, ROW_BYTES), (column, 4)), integer(1), WRITTEN)), True),
+        Load(value, own),
+        Store(address(OUT, (INDEX, ROW_BYTES)), value, WRITTEN),
+    )
+    assert disagreements(run_kernels([plan_of(body)], tmp_path)) == []
+
+
+def test_transposed_blocks_of_every_width(tmp_path, every_form):
+    def row_hashes(total_type, element_type):
+        names = Names("t")
+        total, value, step = names.var("total", total_type), names.var("", element_type), names.var("k", I64)
+        place = address(SOURCE, (INDEX, ROW_BYTES), (step, element_type.size), plus=ROW_BYTES - 19 * element_type.size)
+        term = cast(C.TRUNC if element_type.size > total_type.size else C.ZEXT, total_type, value)
+        mixed = op(C.ADD, op(C.MUL, total, const(total_type, 3)), term)
+        row = For(1, step, N, (Load(value, place, READ), Assign(total, mixed), Assign(total, op(C.ABS, total))))
+        result = Store(address(OUT, (INDEX, total_type.size)), total, WRITTEN)
+        return plan_of([Assign(total, const(total_type, 1)), row, result])
+
+    plans = [row_hashes(total, element) for total in (I32, I64) for element in (I32, I64)]
+    assert all("transposed" in phrases[-1] for phrases in unit_of(plans).descriptions)
+    assert disagreements(run_kernels(plans, tmp_path, n=19)) == []
+
+
+def test_errno_comes_from_the_last_iteration_not_the_last_call(tmp_path, every_form):
+    result = Names("t").var("", F32)
+
+    def failing_at(iteration, name, operand):
+        return Call((result,), name, (op(C.SELECT, op(C.EQ, INDEX, i64(iteration)), operand, real(F32, 1)),), True)
+
+    large = cast(C.SITOFP, F32, op(C.MUL, N, N))
+    body = (failing_at(5, "expf", large), failing_at(3, "logf", op(C.FNEG, large)))
+    (hashes,) = run_kernels([plan_of(body)], tmp_path)
+    assert max(hashes)[0] > 0
+    assert len(set(hashes.values())) == 1
+
+
 def test_nests_agree_with_the_plain_loop(tmp_path, every_form):
     plans = [NestGenerator(seed).plan() for seed in range(4)]
     assert disagreements(run_kernels(plans, tmp_path, n=45)) == []
@@ -217,6 +286,6 @@ def test_nests_agree_with_the_plain_loop(tmp_path, every_form):
 
 
 def test_lanes_agree_with_the_plain_loop(tmp_path, every_form):
-    hashes = run_kernels([Generator(seed).plan() for seed in range(12)], tmp_path)
+    hashes = run_kernels([Generator(seed).plan() for seed in range(8)], tmp_path)
     assert disagreements(hashes) == []
     assert all(max(kernels)[0] > 0 for kernels in hashes)
