@@ -297,7 +297,7 @@ class _Chooser:
             description += ", with loads transposed"
         needs_apart = candidate.needs_apart or any(lanes.needs_apart for lanes in planned.lanes.values())
         for isa in isas:
-            plans = {label: lanes.fitted(isa) for label, lanes in planned.lanes.items()}
+            plans = {at: lanes.fitted(isa, repeats=at != self._tile.label) for at, lanes in planned.lanes.items()}
             if isa is not isas[0] and all(
                 lanes.width * lanes.mask_type.size < isa.vector_bytes for lanes in plans.values()
             ):

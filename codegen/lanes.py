@@ -106,10 +106,13 @@ class Lanes:
     def _varies(self, expr: Expr) -> bool:
         return mentions(expr, self.gang.varying)
 
-    def fitted(self, isa: Isa) -> Lanes:
-        """With as many parts as leave the values of the busiest inner loop in registers."""
+    def fitted(self, isa: Isa, *, repeats: bool = False) -> Lanes:
+        """With as many parts as leave the values of the busiest inner loop in registers.
+
+        A loop that `repeats` within its tile is likely to be hot enough to repay some unrolling.
+        """
         width, demand = isa.vector_bytes // self.mask_type.size, self.demand
-        parts = 2 if demand.code <= _TINY_BODY else 1
+        parts = 2 if repeats and demand.code <= _TINY_BODY else 1
         if demand.registers:
             parts = (isa.registers - _SPARE_REGISTERS) // demand.registers
         if demand.streams:  # each lane takes a general register and a way of the cache
