@@ -77,7 +77,7 @@ class FrontEnd:
         except Refuse as refuse:
             return refuse.refusal
         except UnreadableError:
-            return Refusal(Reason.UNSUPPORTED, "its function has a type that is not understood")
+            return Refusal(Reason.UNSUPPORTED, "clang's code for its function is not understood")
 
     def _has_register_variable_in_assembly(self, loop: SourceLoop) -> bool:
         """The host C must drop `register` to take addresses, and for those it cannot."""

@@ -47,6 +47,7 @@ Scalars = tuple[Expr, ...]
 Goto = Callable[[BasicBlock], Body]
 
 _MOST_POINTER_TARGETS = 8
+_MOST_ARMS = 64
 _IGNORED_INTRINSICS = ("assume", "stackrestore", "lifetime.", "prefetch", "experimental.noalias", "fake.use")
 _INEXACT_FLAGS = frozenset({"fast", "reassoc", "arcp", "afn"})
 _ATOMICS = frozenset({"atomic", "atomicrmw", "cmpxchg", "fence"})
@@ -235,6 +236,8 @@ class Frame:
             tests[targets[0]].append(self._scalar(last.operands[0]))
         default = targets[0 if last.opcode == "switch" else -1]
         tests.pop(default, None)
+        if len(tests) > _MOST_ARMS:
+            raise Refuse(Reason.TOO_LARGE, f"it has a switch with over {_MOST_ARMS} arms")
 
         def jump(goto: Goto) -> Body:
             arms = [(any_of(conditions), edges[target](goto)) for target, conditions in tests.items()]
@@ -283,7 +286,9 @@ class Frame:
     def _scalars(self, value: Value) -> Scalars:
         leaves = leaves_of(value.type)
         if value.local:
-            return self._values.get(value.local) or (self._around.outer_value(value.local),)
+            if self.is_outermost and value.local not in self._values:
+                return (self._around.outer_value(value.local),)
+            return self._values[value.local]
         if isinstance(value.what, GlobalAddress):
             return (offset(self._around.global_address(value.what.name, self), value.what.offset),)
         if not isinstance(value.what, bytes):

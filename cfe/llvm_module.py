@@ -226,6 +226,8 @@ class Module:
                 function.declared[name] = ("!" + declaration[2], block)
             elif marker := _MARKER.match(text):
                 name = f" {marker[1]} {marker[2]}"
+                if name in function.blocks:  # clang wrote the loop twice, as for a deferred statement
+                    raise UnreadableError
                 block.instructions.append(Instruction("br", labels=[name]))
                 block = function.marks[marker[1], int(marker[2])] = start(name, block.origin)
             elif not _OTHER_DEBUG.match(text):

@@ -22,7 +22,7 @@ def has_final_body(module: Module, name: str) -> bool:
     clang assumes so of an exported function in a shared library when it inlines one, so
     we do too, unless it may not inline.
     """
-    if not module.defines(name):
+    if not module.defines(name) or "naked" in module.attributes(name).split():
         return False
     try:
         words = set(module.function(name).words)

@@ -49,6 +49,10 @@ def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
     return _Extractor(file, loop, facts).region()
 
 
+def _may_use_floats(it: Instruction) -> bool:
+    return it.opcode == "call" or it.type.scalar in (Type.F32, Type.F64)
+
+
 def _is_only_read(body: Body, base: Var) -> bool:
     users = [stmt for stmt in statements(body) if base in variables(*operands(stmt))]
     return bool(users) and all(isinstance(stmt, Load) for stmt in users)
@@ -113,11 +117,18 @@ class _Extractor:
         jumps = [block.instructions[-1] for block in sorted(members, key=lambda block: block.number)]
         nodes = [self._module.node(it.metadata.get("llvm.loop", "")) for it in jumps if header.label in it.labels]
         references = [reference for node in nodes for reference in re.findall(r"!\d+", node)[1:]]
-        hints = " ".join(map(self._module.node, references))
+        followups = [
+            more
+            for it in references
+            if "followup" in (node := self._module.node(it))
+            for more in re.findall(r"!\d+", node)
+        ]
+        deeper = [more for it in followups for more in re.findall(r"!\d+", self._module.node(it))]
+        hints = " ".join(map(self._module.node, (*references, *followups, *deeper)))
         if re.search(r'vectorize\.enable"(, i1 true|\})|vectorize\.width", i32 (?!1\})', hints):
             if frame.is_outermost and header is next(iter(frame.graph.loops)):
                 self._reorders = True
-            elif any(it.type.scalar in (Type.F32, Type.F64) for block in members for it in block.instructions):
+            elif any(_may_use_floats(it) for block in members for it in block.instructions):
                 raise Refuse(Reason.FLOAT_REDUCTION, "a pragma lets clang reorder the float sums of an inner loop")
         starts = [reference for reference in references if "DILocation" in self._module.node(reference)]
         return self.site(Instruction("br", metadata={"dbg": starts[0]}) if starts else jumps[0]).loc

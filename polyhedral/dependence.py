@@ -24,6 +24,7 @@ from xcc.polyhedral.poly import ONE, ZERO, Atom, Case, Monomial, Poly, varying
 from xcc.polyhedral.values import Values
 
 MOST_QUERIES = 600  # for one loop
+MOST_PAIRS = 20_000  # likewise, with those whose answer is evident or already known
 _OPERATIONS_PER_QUERY = 300_000
 _MOST_DISJUNCTIONS = 3  # for each access
 _MOST_ATOMS = 16
@@ -56,10 +57,13 @@ class Dependences:
     def __init__(self, values: Values) -> None:
         self._values = values
         self._known: dict[Hashable, Finding] = {}
-        self.queries = 0
+        self._queries = self._pairs = 0
 
     def between(self, first: Access, second: Access, loop: LoopShape, *, at_all: bool = False) -> Finding:
         """Between different iterations of `loop`, all outer ones being equal; or any two, if `at_all`."""
+        self._pairs += 1
+        if self._pairs > MOST_PAIRS:
+            raise Refuse(Reason.BUDGET, f"it has over {MOST_PAIRS} pairs of accesses to compare")
         shift = first.address.without(varying(first.address))
         sides = [
             (a.address - shift, a.size, a.place.loops, self._values.relations.facts(a.place)) for a in (first, second)
@@ -88,8 +92,8 @@ class Dependences:
         return NEVER if fits and (not at_all or span >= sizes[0] + sizes[1]) else None
 
     def _ask(self, first: Access, second: Access, loop: LoopShape, at_all: bool) -> Finding:
-        self.queries += 1
-        if self.queries > MOST_QUERIES:
+        self._queries += 1
+        if self._queries > MOST_QUERIES:
             raise Refuse(Reason.BUDGET, f"it has over {MOST_QUERIES} different pairs of accesses to compare")
         _CONTEXT.reset_operations()
         _CONTEXT.set_max_operations(_OPERATIONS_PER_QUERY)
