@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 
 from xcc.codegen.addresses import Factors, mentions, stride
 from xcc.codegen.aliasing import Aliasing, type_of
@@ -41,6 +42,14 @@ _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
 _TILE_ROWS = 6
 _ROWS_TO_REPAY_PACKING = 96
 _ROWS_FOR_STREAMS = 6 * STREAMS
+
+
+class Effort(Enum):
+    """How much compile time a loop is worth."""
+
+    FULL = "full"
+    ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
+    PLAIN = "plain"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,20 +95,23 @@ class _Planned:
     usable: Expr
 
 
-def choose_kernels(tile: Tile, isas: tuple[Isa, ...], names: Names) -> list[Kernel]:
+def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Names) -> list[Kernel]:
     """The plain loop first. The `Alloc`s in each kernel are still to be placed.
 
     Each kernel takes time to compile, so an instruction set gets none that another form makes needless.
     """
     chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
-    chosen, gain = chooser.candidates() if size_of(tile.body) <= _LARGEST_TILE else ([], 1.0)
+    is_worth_it = effort is not Effort.PLAIN and size_of(tile.body) <= _LARGEST_TILE
+    chosen, gain = chooser.candidates() if is_worth_it else ([], 1.0)
+    if effort is not Effort.FULL:
+        chosen, isas = chosen[:1], isas[: 1 + (isas[0].vector_bytes == 16)]
     vectorisable = [
         stmt.label for stmt in statements(tile.body) if isinstance(stmt, For) and _clang_may_vectorise(stmt)
     ]
     kernels = [Kernel(0, isas if vectorisable and gain < _CLEAR_GAIN else isas[:1], "plain loop", tile.body)]
     wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
     for form, candidate in enumerate(reversed(chosen), 1):
-        is_needed = candidate is chosen[0] and not set(candidate.marked) <= set(vectorisable)
+        is_needed = effort is Effort.FULL and candidate is chosen[0] and not set(candidate.marked) <= set(vectorisable)
         kernels += chooser.kernels(candidate, form, isas if is_needed else wide)
     return kernels
 

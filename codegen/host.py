@@ -39,7 +39,6 @@ class Launch:
     start: int
     end: int
     resume: str
-    is_nested: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +147,7 @@ def _definitions(launch: Launch, number: int) -> str:
     )
     values = [f"__xcc_{at}" if _is_local(port) else _argument(port, number, at) for at, port in enumerate(plan.inputs)]
     gate = c_function(f"__xcc_gate_{number}", [port.var for port in plan.inputs], plan.gate, plan.gate_value)
-    floor = f"__xcc_gate < {_LEAST_NESTED_GATE} || " if launch.is_nested else ""
+    floor = f"__xcc_gate < {_LEAST_NESTED_GATE} || " if plan.is_nested else ""
     return (
         f"{statics}{_INLINE} {gate}\n{_enter_head(launch, number)}\n{{\n"
         f"    long __xcc_gate = (long)__xcc_gate_{number}({', '.join(values)});\n"

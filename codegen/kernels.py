@@ -13,17 +13,18 @@ from dataclasses import dataclass, replace
 from xcc.codegen.addresses import known_factors
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
 from xcc.codegen.folds import lower_folds, results_of
-from xcc.codegen.forms import Kernel, Tile, choose_kernels
+from xcc.codegen.forms import Effort, Kernel, Tile, choose_kernels
 from xcc.codegen.guard_printer import GuardPrinter
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Op, Opcode, Type, Var
-from xcc.ir.options import Options
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Loop, Op, Opcode, Type, Var
 from xcc.ir.plan import Plan, Target
-from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, variables
+from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
 
+SIMD_LINES = 10_000  # of one file's SIMD kernels, which clang compiles in about three seconds
+_LARGEST_OPTIMISED_GUARD = 120  # statements; a longer one takes clang longer than its kernels do
 _FIRST_LABEL = 1 << 40  # above those of the earlier stages
 
 _PROLOGUE = """\
@@ -51,17 +52,34 @@ class KernelUnit:
     descriptions: tuple[tuple[str, ...], ...]  # for each plan, a phrase for each form of kernel
 
 
-def emit_kernels(plans: Sequence[tuple[str, Plan]], target: Target, options: Options, abi_header: str) -> KernelUnit:
+def emit_kernels(
+    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int = SIMD_LINES
+) -> KernelUnit:
     """For each (symbol, plan), defines `struct xcc_loop SYMBOL`, `SYMBOL_launch` and `SYMBOL_ran`.
 
-    What `options` allow is already in the plans, as folds of floats.
+    The loops that are likely to be hottest get SIMD forms, until those take `simd_lines` lines.
     """
     externals = Externals()
     isas = instruction_sets(target)
-    loops = [_LoopWriter(f"xcc_k{n}", symbol, plan, isas, externals) for n, (symbol, plan) in enumerate(plans)]
-    texts = [loop.text() for loop in loops]
-    text = "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts])
-    return KernelUnit(text, tuple(loop.descriptions() for loop in loops))
+    texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
+    for number in sorted(range(len(plans)), key=lambda number: _coolness(plans[number][1])):
+        symbol, plan = plans[number]
+        is_minor = plan.is_nested or plan.is_doubtful
+        effort = Effort.PLAIN if simd_lines <= 0 else Effort.ONE_FORM if is_minor else Effort.FULL
+        loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals)
+        texts[number], descriptions[number] = loop.text(), loop.descriptions()
+        simd_lines -= loop.simd_lines
+    return KernelUnit("\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions))
+
+
+def _coolness(plan: Plan) -> tuple[bool, bool, int]:
+    """Deep nests come first. A shallow loop within another parallel one seldom runs by itself."""
+
+    def depth(body: Body) -> int:
+        inner = (depth(part) + isinstance(stmt, For | Loop) for stmt in body for part in bodies(stmt))
+        return max(inner, default=0)
+
+    return plan.is_doubtful, plan.is_nested and depth(plan.body) < 2, -depth(plan.body)
 
 
 def _bit_pattern(var: Var) -> Expr:
@@ -72,7 +90,9 @@ def _bit_pattern(var: Var) -> Expr:
 class _LoopWriter:
     """The text of one plan. Its static names start with `prefix`."""
 
-    def __init__(self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], externals: Externals) -> None:
+    def __init__(
+        self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], effort: Effort, externals: Externals
+    ) -> None:
         self._prefix, self._symbol, self._plan, self._externals = prefix, symbol, plan, externals
         names = self._names = Names("k", _FIRST_LABEL)
         self._begin, self._end = names.var("begin", Type.I64), names.var("end", Type.I64)
@@ -95,7 +115,7 @@ class _LoopWriter:
         independent = not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
         loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
         tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known, known_factors(plan.setup))
-        kernels = choose_kernels(tile, isas, names)
+        kernels = choose_kernels(tile, isas, effort, names)
         self._inspector, *placed = self._scratch.place_each([plan.inspector, *(kernel.body for kernel in kernels)])
         self._kernels = [replace(kernel, body=body) for kernel, body in zip(kernels, placed, strict=True)]
 
@@ -104,6 +124,7 @@ class _LoopWriter:
         self._shared = {*(port.var for port in plan.inputs), *assigned_in(self._setup)}
         self._frame = Printer(externals)  # names the frame's members
         self._members: dict[Var, str] = {}
+        self.simd_lines = 0  # once `text` has been called
 
     def descriptions(self) -> tuple[str, ...]:
         return tuple({kernel.form: kernel.description for kernel in self._kernels}.values())
@@ -112,6 +133,7 @@ class _LoopWriter:
         plan = self._plan
         results = [var for fold in plan.folds for var in results_of(fold)]
         kernels = [self._kernel(kernel) for kernel in self._kernels]
+        self.simd_lines = sum(text.count("\n") for text in kernels[1:])
         pieces = {
             "inspect": self._inspect(),
             "before": self._serial("before", "void *buffer", plan.before),
@@ -239,8 +261,10 @@ class _LoopWriter:
         for var in kept:
             printer.line(f"{self._member(var)} = {printer.name(var)};")
         printer.line(f"return !{printer.overflow};")
+        listed = list(statements(setup))
+        is_long = len(listed) > _LARGEST_OPTIMISED_GUARD and not any(isinstance(stmt, For | Loop) for stmt in listed)
         return printer.function(
-            f"static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
+            f"{'__attribute__((optnone, noinline)) ' * is_long}static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
             "const struct xcc_services *services)"
         )
 

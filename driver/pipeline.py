@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xcc.cfe.front_end import FrontEnd
 from xcc.cfe.loops import SourceLoop, find_loops
@@ -43,6 +44,7 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     if not loops:
         return Translation(())
     front_end = FrontEnd(source, loops, to_llvm, options)
+    gc.freeze()  # the collector need not visit the modules and the tokens again and again
     results = _judge(front_end, loops, options)
     functions = [front_end.function_of(loop) for loop in loops]
     proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if isinstance(result, Plan)]
@@ -53,13 +55,10 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     plans = "\n".join(show_plan(plan) for _, plan in proved)
     digest = hashlib.sha256(repr((plans, sorted(front_end.target.features))).encode() + preprocessed).hexdigest()[:16]
     launches = [
-        Launch(
-            f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end,
-            source.line_marker(loop.start), _is_inside(loop, loops, results),
-        )
+        Launch(f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end, source.line_marker(loop.start))
         for loop, plan in proved
-    ]  # fmt: skip
-    unit = emit_kernels([(launch.symbol, launch.plan) for launch in launches], front_end.target, options, abi_header())
+    ]
+    unit = emit_kernels([(launch.symbol, launch.plan) for launch in launches], front_end.target, abi_header())
     host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
     forms = {loop.number: phrases for (loop, _), phrases in zip(proved, unit.descriptions, strict=True)}
     verdicts = _verdicts(loops, functions, results, forms)
@@ -85,6 +84,7 @@ def _judge(front_end: FrontEnd, loops: Sequence[SourceLoop], options: Options) -
                 verify_region(result)
                 result = prove(result, options)
             if isinstance(result, Plan):
+                result = replace(result, is_nested=_is_inside(loop, loops, results))
                 verify_plan(result)
         except Exception as error:
             error.add_note(f"while analysing the loop at {loop.loc}")

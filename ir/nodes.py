@@ -168,6 +168,9 @@ class Var:
     name: str
     type: Type
 
+    def __hash__(self) -> int:
+        return hash(self.name)  # which a string remembers
+
 
 @dataclass(frozen=True, slots=True)
 class Table:

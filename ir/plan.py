@@ -163,6 +163,7 @@ class Plan:
     before: Body = ()
     drain: Body = ()
     finish: Body = ()
+    is_nested: bool = False  # within a parallel loop, so launched only when that one is not
     is_doubtful: bool = False  # so much is done twice or in order that the loop as written may be faster
     # For the audit, in the user's own names.
     guards: tuple[str, ...] = ()

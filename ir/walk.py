@@ -32,13 +32,16 @@ from xcc.ir.nodes import (
 )  # fmt: skip
 
 WRITES = (Store, Copy, Fill)
+_LABELLED = (Block, Loop, For)
+_COMPOUND = (If, *_LABELLED)
+_WITH_TARGET = (Assign, Load, Alloc)
 
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
     """The statement lists directly inside `stmt`."""
     if isinstance(stmt, If):
         return (stmt.then, stmt.otherwise)
-    return (stmt.body,) if isinstance(stmt, Block | Loop | For) else ()
+    return (stmt.body,) if isinstance(stmt, _LABELLED) else ()
 
 
 def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
@@ -47,8 +50,9 @@ def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
     while pending:
         stmt = pending.pop()
         yield stmt
-        for inner in reversed(bodies(stmt)):
-            pending.extend(reversed(inner))
+        if isinstance(stmt, _COMPOUND):
+            for inner in reversed(bodies(stmt)):
+                pending += inner[::-1]
 
 
 def operands(stmt: Stmt) -> tuple[Expr, ...]:
@@ -81,7 +85,7 @@ def operands(stmt: Stmt) -> tuple[Expr, ...]:
 
 def targets(stmt: Stmt) -> tuple[Var, ...]:
     """The variables that `stmt` itself assigns."""
-    if isinstance(stmt, Assign | Load | Alloc):
+    if isinstance(stmt, _WITH_TARGET):
         return (stmt.target,)
     if isinstance(stmt, Call):
         return stmt.targets
@@ -94,11 +98,18 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
         node = pending.pop()
         yield node
         if isinstance(node, Op):
-            pending.extend(reversed(node.args))
+            pending += node.args[::-1]
 
 
 def variables(*exprs: Expr) -> list[Var]:
-    return [node for expr in exprs for node in subexpressions(expr) if isinstance(node, Var)]
+    """In order, with repeats. Every pass calls this on every statement, so it is written out for speed."""
+    found = []
+    for expr in exprs:
+        if isinstance(expr, Var):
+            found.append(expr)
+        elif isinstance(expr, Op):
+            found += variables(*expr.args)
+    return found
 
 
 def read_in(body: Iterable[Stmt]) -> list[Var]:
@@ -118,7 +129,7 @@ def writes_memory(body: Iterable[Stmt]) -> bool:
 def breaks_out(body: Iterable[Stmt]) -> set[int]:
     """The labels outside `body` that it breaks to."""
     inner = list(statements(body))
-    defined = {stmt.label for stmt in inner if isinstance(stmt, Block | Loop | For)}
+    defined = {stmt.label for stmt in inner if isinstance(stmt, _LABELLED)}
     return {stmt.label for stmt in inner if isinstance(stmt, Break)} - defined
 
 
@@ -138,7 +149,7 @@ def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
     if isinstance(expr, Var):
         return values.get(expr, expr)
     if isinstance(expr, Op):
-        return simplified(Op(expr.code, expr.type, tuple(substitute(arg, values) for arg in expr.args), expr.nsw))
+        return simplified(Op(expr.code, expr.type, tuple([substitute(arg, values) for arg in expr.args]), expr.nsw))
     return expr
 
 
@@ -176,7 +187,7 @@ def map_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
 
 def map_targets(stmt: Stmt, change: Callable[[Var], Var]) -> Stmt:
     """`stmt` with `change` applied to each variable that it assigns itself."""
-    if isinstance(stmt, Assign | Load | Alloc):
+    if isinstance(stmt, _WITH_TARGET):
         return replace(stmt, target=change(stmt.target))
     if isinstance(stmt, Call):
         return replace(stmt, targets=tuple(map(change, stmt.targets)))
@@ -187,7 +198,7 @@ def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     """`stmt` with `change` applied to each statement list directly inside it."""
     if isinstance(stmt, If):
         return If(stmt.condition, change(stmt.then), change(stmt.otherwise))
-    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, Block | Loop | For) else stmt
+    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, _LABELLED) else stmt
 
 
 def with_bodies(stmt: Stmt, parts: Iterable[Body]) -> Stmt:

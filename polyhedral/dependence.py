@@ -29,7 +29,7 @@ _OPERATIONS_PER_QUERY = 300_000
 _MOST_DISJUNCTIONS = 3  # for each access
 _MOST_ATOMS = 16
 _MOST_CLAUSES = 12
-_MANY_ITERATIONS = 1 << 20
+_FEW_ITERATIONS, _MANY_ITERATIONS = 7, 1 << 20
 _CONTEXT = isl.Context()  # sets of different contexts must never meet
 
 Clause = tuple[Poly, ...]  # all are at least zero
@@ -251,7 +251,10 @@ class _Problem:
             happens = self._first_possible([self._domains[side], *repeats], [self._domains[side]])
             typical = happens if typical is None else typical.intersect(happens)
         runs = self._all(self._index.cases()[0], 0)
-        long = self._first_possible(*([runs, f"{self._variable(self._index, 0)} = {n}"] for n in (_MANY_ITERATIONS, 1)))
+        # The rows of `a[100][100]` run into each other at sizes that the program never has.
+        has_rows = any(atom is not self._index for access in self._accesses for atom in varying(access.address))
+        many = _FEW_ITERATIONS if has_rows else _MANY_ITERATIONS
+        long = self._first_possible(*([runs, f"{self._variable(self._index, 0)} = {n}"] for n in (many, 1)))
         assert typical is not None
         return typical if typical.intersect(long).is_empty() else typical.intersect(long)
 

@@ -14,6 +14,7 @@ from typing import TypeGuard
 from xcc.ir.build import SWAPPED, Names, from_i64, i64, op, to_i64
 from xcc.ir.nodes import Assign, Body, Break, Expr, If, Op, Opcode, Stmt, Type, Var
 from xcc.ir.walk import variables
+from xcc.polyhedral.bounds import Interval
 from xcc.polyhedral.flow import LoopShape, Occurrence, Place
 from xcc.polyhedral.poly import INT64, ONE, ZERO, Atom, Case, Poly, Spell, equal_to
 from xcc.polyhedral.relations import margin
@@ -21,6 +22,7 @@ from xcc.polyhedral.values import Fit, Term, Values
 
 C = Opcode
 _ENDLESS = 1 << 62
+_MOST_CHOICES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,7 +217,46 @@ class Induction:
                 case.append((first - atom) * sign)
             elif most <= 1 << 16 and steps is not None:
                 case.append((first - atom) * sign + steps * most)
-        return case
+        span = None if case else values.remember(("span", head), lambda: self._span_of_choices(head))
+        return [-span[0] + atom, span[1] - atom] if span else case
+
+    def _span_of_choices(self, head: Var) -> Interval | None:
+        """Bounds for a variable that is only ever replaced, such as the index of the nearest hit so far."""
+        values, flow = self._values, self._flow
+        spans = []
+        seen, pending = {head}, [head]
+        with values.trial():
+            values.suppose(("held", head), True)
+            values.bounds.forget()
+            while pending:
+                for here in flow.definitions[pending.pop()]:
+                    assert isinstance(here.stmt, Assign)
+                    value = here.stmt.value
+                    if (
+                        isinstance(value, Var)
+                        and (value in flow.heads or flow.is_join(value))
+                        and not self._moves(value, head)
+                    ):
+                        pending += {value} - seen
+                        seen.add(value)
+                    elif self._exit_of(here):
+                        return None  # a counter's final value, which is past the bounds of its index
+                    else:
+                        poly = values.known(value, signed=True)
+                        spans.append(poly and values.bounds.interval(poly, values.relations.facts(here.place)))
+        found = [span for span in spans if span]
+        if len(found) < len(spans) or len(found) > _MOST_CHOICES:
+            return None
+        lows, highs = zip(*found, strict=True)
+        return reduce(self._derived.minimum, lows), reduce(self._derived.maximum, highs)
+
+    def _moves(self, var: Var, head: Var) -> bool:
+        """Whether `var` is a counter, or is settled before the loop of `head` starts."""
+        is_carrier = var == self._flow.heads[head].carried[head].carrier
+        is_outer = self._flow.heads[head] not in self._flow.home(var)[0].loops
+        return not is_carrier and (
+            is_outer or (var in self._flow.heads and self.at_head(var, None) is not None and var != head)
+        )
 
     # Loops
 

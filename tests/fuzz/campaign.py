@@ -19,7 +19,7 @@ from .generate import generate
 from .runner import Outcome, Runner, Subject
 from .shrink import shrink
 
-BATCH = 25
+BATCH = 50
 FLAGS = (
     ("-O2",),
     ("-O3", "-march=native"),

@@ -22,6 +22,7 @@ SIMPLE = {
     stores.record_copy: 0.5,
     stores.swap: 0.5,
     private.scalar: 4,
+    private.delayed: 0.7,
     reductions.integer_fold: 3,
     reductions.count: 0.8,
     reductions.flag: 0.8,

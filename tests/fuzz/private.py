@@ -22,6 +22,15 @@ def scalar(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
     return group(line(*guard, f"{place.text} = ", value, ";"), use), inner.owning(place)
 
 
+def delayed(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
+    """A variable that is read and then set: a first-time flag, or the previous iteration's value."""
+    type = b.element_type()
+    place = b.outer_variable("before", type, "1", live=b.chance(0.6))
+    use, after = stores.store(b, scope, place) if b.chance(0.5) else ("", scope)
+    value = "0" if b.chance(0.6) else expressions.value(b, scope, type)
+    return group(use, line(f"{place.text} = ", value, ";")), after
+
+
 def row_sum(b: Builder, scope: Scope) -> tuple[Stmt, Scope]:
     type = b.element_type()
     if b.slip(0.2):  # never reset
