@@ -263,8 +263,8 @@ class _LoopWriter:
         printer.line(f"return !{printer.overflow};")
         listed = list(statements(setup))
         is_long = len(listed) > _LARGEST_OPTIMISED_GUARD and not any(isinstance(stmt, For | Loop) for stmt in listed)
-        return printer.function(
-            f"{'__attribute__((optnone, noinline)) ' * is_long}static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
+        return "__attribute__((optnone, noinline))\n" * is_long + printer.function(
+            f"static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
             "const struct xcc_services *services)"
         )
 
