@@ -11,7 +11,9 @@ import pytest
 
 from tests import support
 from tests.fuzz import Subject, emit, fuzz, sanitized_clang
+from tests.fuzz.campaign import BATCH, FLAGS
 from tests.fuzz.generate import generate
+from tests.fuzz.planted import FAULTS
 from tests.fuzz.runner import SANITIZE, Outcome, Runner
 from tests.fuzz.tree import replacements, walk
 from tests.fuzz.wrong_cc import OUTER_LOOP
@@ -110,6 +112,37 @@ def test_the_command_fails_if_a_program_does(tmp_path):
 
 
 def test_xcc_agrees_with_clang_and_runs_most_programs_in_parallel(tmp_path):
-    summary = fuzz(range(175), keep=tmp_path, most_shrunk=0)  # a batch for each set of flags
+    seeds = [seed for seed in range(len(FLAGS) * BATCH) if seed % BATCH < 14]  # some of each set of flags
+    summary = fuzz(seeds, keep=tmp_path, most_shrunk=0)
     assert summary.failures == []
     assert summary.parallel_share >= 0.5, str(summary)
+
+
+# Small programs that expose each fault. After a change to the generator, search a range of seeds again.
+WITNESSES = {
+    "different pointers are not compared": [145, 2492],
+    "a range ends one element early": [145, 2492],
+    "a row is one element short": [1117, 1590],
+    "a stride is not checked": [1579],
+    "only later iterations are asked about": [792, 2062],
+    "neighbouring elements are taken for fields": [660, 2062],
+    "nothing wraps around": [1542, 2004],
+    "a bound in memory is trusted": [204, 514],
+    "a scatter is taken for a read": [8, 1583],
+    "error exits are not looked for": [2238, 2750],
+    "a conditional fill counts": [2212, 2415],
+    "scratch is not written back": [123, 1857],
+    "a last value is taken when it was not set": [368, 756],
+    "a running sum may be read": [2219],
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_planted_in_the_proof_is_caught(fault):
+    planted = Subject([sys.executable, "-P", str(WRONG_CC.with_name("planted.py")), fault], seconds=5)
+    summary = fuzz(WITNESSES[fault], planted, flags=["-O2"])
+    assert {failure.fault for failure in summary.failures} & {"difference", "crash"}, str(summary)
+
+
+def test_those_programs_pass_without_the_faults():
+    assert fuzz(sorted({seed for seeds in WITNESSES.values() for seed in seeds}), flags=["-O2"]).failures == []

@@ -105,7 +105,10 @@ def fuzz(
     progress: Callable[[Summary], None] | None = None,
 ) -> Summary:
     """Compares `subject` (xcc by default) with clang. With `keep`, failures are saved there, the first few shrunk."""
-    batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
+    if flags:
+        batches = [list(seeds[at : at + BATCH]) for at in range(0, len(seeds), BATCH)]
+    else:  # a batch has the flags of its seeds
+        batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
     summary = Summary()
     with tempfile.TemporaryDirectory(prefix="xcc-fuzz-") as folder:
         runner = Runner(subject or Subject(), Path(folder))
