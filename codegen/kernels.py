@@ -19,7 +19,7 @@ from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Loop, Op, Opcode, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Loop, Op, Opcode, Stmt, Type, Var
 from xcc.ir.plan import Plan, Target
 from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
 
@@ -80,6 +80,12 @@ def _coolness(plan: Plan) -> tuple[bool, bool, int]:
         return max(inner, default=0)
 
     return plan.is_doubtful, plan.is_nested and depth(plan.body) < 2, -depth(plan.body)
+
+
+def _uses_floats(listed: Sequence[Stmt]) -> bool:
+    nodes = (node for stmt in listed for expr in operands(stmt) for node in subexpressions(expr))
+    computes = any(isinstance(node, Op) and (node.type.is_float or node.args[0].type.is_float) for node in nodes)
+    return computes or any(isinstance(stmt, Call) for stmt in listed)
 
 
 def _bit_pattern(var: Var) -> Expr:
@@ -262,7 +268,9 @@ class _LoopWriter:
             printer.line(f"{self._member(var)} = {printer.name(var)};")
         printer.line(f"return !{printer.overflow};")
         listed = list(statements(setup))
-        is_long = len(listed) > _LARGEST_OPTIMISED_GUARD and not any(isinstance(stmt, For | Loop) for stmt in listed)
+        # Without optimisation, clang 22 cannot compile some builtins on floats.
+        is_simple = not _uses_floats(listed) and not any(isinstance(stmt, For | Loop) for stmt in listed)
+        is_long = is_simple and len(listed) > _LARGEST_OPTIMISED_GUARD
         return "__attribute__((optnone, noinline))\n" * is_long + printer.function(
             f"static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
             "const struct xcc_services *services)"
@@ -273,13 +281,11 @@ class _LoopWriter:
         pieces = (plan.setup, plan.inspector, plan.before, plan.body, self._folding.step, plan.drain, plan.finish)
         everything = [stmt for piece in pieces for stmt in statements(piece)]
         calls = [stmt for stmt in everything if isinstance(stmt, Call)]
-        nodes = (node for stmt in everything for expr in operands(stmt) for node in subexpressions(expr))
-        computes = any(isinstance(n, Op) and (n.type.is_float or n.args[0].type.is_float) for n in nodes)
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_NESTED": any(isinstance(stmt, For) and stmt.independent for stmt in statements(plan.body)),
-            "XCC_USES_FLOATS": computes or bool(calls),
+            "XCC_USES_FLOATS": _uses_floats(everything),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
         }
         return " | ".join(name for name, holds in flags.items() if holds) or "0"

@@ -90,7 +90,8 @@ class Nest:
         (first, bound, step), (start, end) = self.outer, self.inner
         return (
             f"void {name}(int *a, int n, int w, int k) {{ for (int i = {first}; i < {bound}; i += {step})\n"
-            f"for (int j = {start}; j < {end}; j++) if ({self.condition}) a[{self.written.c}] = a[{self.read.c}] * 3; }}\n"
+            f"for (int j = {start}; j < {end}; j++) if ({self.condition})\n"
+            f"a[{self.written.c}] = a[{self.read.c}] * 3; }}\n"
         )
 
     def addresses(self, values):
