@@ -17,14 +17,18 @@ _MATHS = {
     "ir": "ilogb",
     "lr": "lrint lround llrint llround",
 }
-_SIGNATURES = {
-    name + suffix: tuple({"r": real, "i": Type.I32, "l": Type.I64}[letter] for letter in letters)
-    for letters, names in _MATHS.items()
-    for name in names.split()
-    for suffix, real in (("", Type.F64), ("f", Type.F32))
-} | {
-    f"__{verb}{letter}c3": (real,) * 6 for verb in ("mul", "div") for letter, real in (("s", Type.F32), ("d", Type.F64))
-}
+# A complex double travels as two doubles on both targets. A complex float does not.
+_COMPLEX = {"rrr": "cabs carg", "rrrr": "cexp clog csqrt csin ccos", "rrrrrr": "cpow"}
+_SIGNATURES = (
+    {
+        name + suffix: tuple({"r": real, "i": Type.I32, "l": Type.I64}[letter] for letter in letters)
+        for letters, names in _MATHS.items()
+        for name in names.split()
+        for suffix, real in (("", Type.F64), ("f", Type.F32))
+    }
+    | {name: (Type.F64,) * len(letters) for letters, names in _COMPLEX.items() for name in names.split()}
+    | {f"__{verb}{c}c3": (real,) * 6 for verb in ("mul", "div") for c, real in (("s", Type.F32), ("d", Type.F64))}
+)
 
 
 _USED_BY_LAUNCHES = re.compile(

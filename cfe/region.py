@@ -112,7 +112,7 @@ class _Extractor:
         if self._budget < 0:
             raise Refuse(Reason.TOO_LARGE, f"with its callees it has over {MOST_INSTRUCTIONS} instructions")
 
-    def check_loop(self, frame: Frame, header: BasicBlock, members: set[BasicBlock]) -> Loc:
+    def check_loop(self, header: BasicBlock, members: set[BasicBlock], *, is_launch: bool) -> Loc:
         """A pragma that forces vectorisation lets clang reorder float sums, in a way that only it knows."""
         jumps = [block.instructions[-1] for block in sorted(members, key=lambda block: block.number)]
         nodes = [self._module.node(it.metadata.get("llvm.loop", "")) for it in jumps if header.label in it.labels]
@@ -126,7 +126,7 @@ class _Extractor:
         deeper = [more for it in followups for more in re.findall(r"!\d+", self._module.node(it))]
         hints = " ".join(map(self._module.node, (*references, *followups, *deeper)))
         if re.search(r'vectorize\.enable"(, i1 true|\})|vectorize\.width", i32 (?!1\})', hints):
-            if frame.is_outermost and header is next(iter(frame.graph.loops)):
+            if is_launch:
                 self._reorders = True
             elif any(_may_use_floats(it) for block in members for it in block.instructions):
                 raise Refuse(Reason.FLOAT_REDUCTION, "a pragma lets clang reorder the float sums of an inner loop")
@@ -138,7 +138,7 @@ class _Extractor:
             self._ports[key] = Port(self.names.var(name, kind), binding, name, 0, extent, distinct)
         return self._ports[key].var
 
-    def global_address(self, name: str, frame: Frame) -> Expr:
+    def global_address(self, name: str, *, is_outermost: bool) -> Expr:
         module = self._module
         unnamed = Refuse(Reason.UNSUPPORTED, f"it uses `{name}`, which has no name at file scope")
         if module.is_function(name):
@@ -169,7 +169,7 @@ class _Extractor:
             variable.words
         )
         is_stable = name == f"{self._facts.function.name}.{user_name}" or "." not in name
-        if not is_stable or not (frame.is_outermost or is_declaration):
+        if not is_stable or not (is_outermost or is_declaration):
             raise unnamed
         port = Port(self.names.var(user_name or name, Type.PTR), Binding.SYMBOL, name, 0, extent, own)
         return self._ports.setdefault("@" + name, port).var

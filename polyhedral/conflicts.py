@@ -187,4 +187,5 @@ class Resolver:
 
 def _is_irregular(write: Access) -> bool:
     """Whether isl saw only bounds of the address, so that the conflict it found may not be real."""
-    return any(not atom.is_affine and atom.limits[1] - atom.limits[0] >= _FEW_PLACES for atom in varying(write.address))
+    opaque = [atom for atom in varying(write.address) if not atom.is_affine and not atom.is_cursor]
+    return any(atom.limits[1] - atom.limits[0] >= _FEW_PLACES for atom in opaque)

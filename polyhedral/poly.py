@@ -37,6 +37,7 @@ class Atom:
     cases: Callable[[], list[Case]] = list
     is_index: bool = False
     is_affine: bool = False  # its cases define it exactly
+    is_cursor: bool = False  # an inner loop carries it, by steps that vary
     pointer: Expr | None = None  # what it is the address of, if it is one
     rank: tuple[float, int] = field(init=False)
 

@@ -48,8 +48,10 @@ class Replica:
 def as_scratch(accesses: Sequence[Access], values: Values, collector: Collector, names: Names) -> Replica | None:
     """All the accesses, in program order, must lie in a range that the iteration has filled by then."""
     filled: list[tuple[int, Interval]] = []  # the range that is filled from each position on
+    spans: dict[Access, Interval] = {}
     for access in accesses:
         if access.writes and (span := _fills(access, values)) and access.here:
+            spans[access] = span
             inner = access.place.loops[1:2]
             done = access.here.position + 1
             if inner:
@@ -65,6 +67,10 @@ def as_scratch(accesses: Sequence[Access], values: Values, collector: Collector,
             continue
         cover = filled[-1][1] if access.writes else ready[-1] if ready else None
         hull = collector.hull(access)
+        behind = None if access.writes else next((spans[w] for w in spans if _trails(access, w)), None)
+        if behind and hull:  # as in `t[j] = t[j - 1] + x`, after `t[0] = 0`
+            conditions.append(hull[0] - (cover[0] if cover and cover[1] == behind[0] else behind[0]))
+            continue
         if cover is None or hull is None:
             return None
         conditions += [hull[0] - cover[0], cover[1] - hull[1]]
@@ -73,6 +79,13 @@ def as_scratch(accesses: Sequence[Access], values: Values, collector: Collector,
     root = accesses[0].root
     pointer = names.var(root.name if isinstance(root, Var) else "", Type.PTR)
     return Replica(accesses, pointer, *filled[-1][1], [c for c in dict.fromkeys(conditions) if c.limits()[0] < 0])
+
+
+def _trails(read: Access, fill: Access) -> bool:
+    """Whether `read` is below where a rising fill, in the same single loop, has got to."""
+    distance, indices = (fill.address - read.address - read.size).constant, varying(fill.address)
+    is_alongside = read.place.loops == fill.place.loops and len(fill.place.loops) == 2 and len(indices) == 1
+    return is_alongside and fill.address.coefficient(indices[0]) == fill.size and distance is not None and distance >= 0
 
 
 def _merged(old: Interval, new: Interval, values: Values) -> Interval:

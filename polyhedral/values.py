@@ -132,6 +132,7 @@ class Values:
                 position=max((position for _, position in homes), default=-1),
                 loops=frozenset().union(*(place.labels for place, _ in homes)),
                 limits=limits_of(expr.type, signed=signed),
+                is_cursor=expr in self.flow.heads and expr not in self.flow.launch.carried,
                 pointer=expr if expr.type is Type.PTR else None,
             )
             self.relations.describe(atom, expr, signed=signed)

@@ -107,6 +107,17 @@ def run(program, *arguments, env=None):
     return Run(done.returncode, done.stdout, done.stderr, loops)
 
 
+def marked(case, mark):
+    """(base name, line) of each loop marked `expect: MARK`, in a C file or its own header."""
+    return {
+        (file.name, number)
+        for file in (case, case.with_suffix(".h"))
+        if file.exists()
+        for number, line in enumerate(file.read_bytes().split(b"\n"), 1)
+        if f"/* expect: {mark} */".encode() in line
+    }
+
+
 def audit_file(source, *flags, env=None):
     """The `loops` of the file's JSON audit."""
     return json.loads(succeeds(xcc("audit", source, *flags, "--format", "json", env=env)).stdout)["loops"]

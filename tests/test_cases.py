@@ -9,22 +9,21 @@ import re
 
 import pytest
 
-from tests.support import BUNDLED, CASES, FORCED, LIBS, SHUFFLED, reference, reference_command, run, succeeds, xcc
-
-# Cases whose `expect: parallel` loops xcc cannot prove yet. Their results are still checked.
-KNOWN_MISSES = frozenset()
+from tests.support import (
+    BUNDLED,
+    CASES,
+    FORCED,
+    LIBS,
+    SHUFFLED,
+    marked,
+    reference,
+    reference_command,
+    run,
+    succeeds,
+    xcc,
+)
 
 SAMPLE = ["hazard_overlap_forward", "idiom_integer_sum", "idiom_rowwise_float_sums", "syntax_strict_c89"]
-
-
-def marked(case, mark):
-    return {
-        (file.name, number)
-        for file in (case, case.with_suffix(".h"))
-        if file.exists()
-        for number, line in enumerate(file.read_bytes().split(b"\n"), 1)
-        if f"/* expect: {mark} */".encode() in line
-    }
 
 
 def check(name, folder, flags, env=None):
@@ -44,11 +43,8 @@ def check(name, folder, flags, env=None):
     assert shuffled.result == wanted
     assert not marked(case, "serial") & shuffled.parallel
 
-    missed = marked(case, "parallel") - shuffled.parallel
-    if name in KNOWN_MISSES:
-        assert missed, "this case is no longer missed: take it out of KNOWN_MISSES"
-    elif reference_command(flags, env) == reference_command((), env):  # else the system's cc built it
-        assert not missed
+    if reference_command(flags, env) == reference_command((), env):  # else the system's cc built it
+        assert marked(case, "parallel") <= shuffled.parallel
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CASES.glob("*.c")))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import LIBS, ROOT, SHUFFLED, build_xcc, reference, run
+from tests.support import LIBS, ROOT, SHUFFLED, build_xcc, marked, reference, run
 
 CORNERS = ROOT / "tests" / "corners"
 
@@ -19,4 +19,6 @@ def test_corner(name, tmp_path):
         pytest.skip("it needs x86-64 with clang's own library, or a newer clang")
     wanted = run(tmp_path / "plain")
     assert wanted.status == 0
-    assert run(build_xcc(source, tmp_path / "program", flags), env=SHUFFLED).result == wanted.result
+    shuffled = run(build_xcc(source, tmp_path / "program", flags), env=SHUFFLED)
+    assert shuffled.result == wanted.result
+    assert marked(source, "parallel") <= shuffled.parallel

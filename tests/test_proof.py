@@ -127,6 +127,12 @@ TWINS = {
         "carried-dependence",
         "`y[",
     ),
+    "scratch filled by a recurrence": (
+        "EACH { y[0] = 0; for (int j = 1; j < w; j++) y[j] = y[j - 1] + x[i]; x[i] = y[w / 2]; }",
+        "EACH { y[0] = 0; for (int j = 1; j < w; j++) if (b[j]) y[j] = y[j - 1] + x[i]; x[i] = y[w / 2] + y[1]; }",
+        "carried-dependence",
+        "`y[",
+    ),
     "malloc": (
         "EACH { int *t = malloc(w * 4); if (!t) exit(1); memcpy(t, b, w * 4); a[i] = t[i % w]; free(t); }",
         "EACH { int *t = malloc(w * 4); rows[i] = t; }",
