@@ -53,14 +53,16 @@ class KernelUnit:
 
 
 def emit_kernels(
-    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int = SIMD_LINES
+    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int | None
 ) -> KernelUnit:
     """For each (symbol, plan), defines `struct xcc_loop SYMBOL`, `SYMBOL_launch` and `SYMBOL_ran`.
 
     The loops that are likely to be hottest get SIMD forms, until those take `simd_lines` lines.
+    With None, there are neither those nor wider instruction sets.
     """
     externals = Externals()
-    isas = instruction_sets(target)
+    isas = instruction_sets(target)[: 1 if simd_lines is None else None]
+    simd_lines = simd_lines or 0
     texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
     for number in sorted(range(len(plans)), key=lambda number: _coolness(plans[number][1])):
         symbol, plan = plans[number]

@@ -145,13 +145,18 @@ class Job:
         """The same job, with debug information that gives places as diagnostics do."""
         return Job(tuple(word for word in self.words if not word.startswith(("-fdebug-prefix-map=", "-gno-column"))))
 
+    @property
+    def is_frugal(self) -> bool:
+        """Whether the user asked for a quick compile or for small code, more than for speed."""
+        return self.level in ("1", "s", "z", "g")
+
     def compile_kernels(self, text: Path, output: Path) -> list[str]:
         """Compiles kernels to bitcode with xcc's flags, for this job's target."""
         flags = self.flags
         shared = self._only(_TARGET) + (self._only(_FAST_MATH) if "-ffast-math" in flags else [])
         # The merged module goes through the host's passes, so run them here only if those are too weak.
-        host_optimises = self.level in ("2", "3", "fast") and {"-vectorize-loops", "-vectorize-slp"} <= set(flags)
-        passes = ["-disable-llvm-passes"] if host_optimises else []
+        host_vectorises = self.level in ("2", "3", "fast") and {"-vectorize-loops", "-vectorize-slp"} <= set(flags)
+        passes = ["-disable-llvm-passes"] if host_vectorises or self.is_frugal else []
         own = [*_KERNEL_FLAGS, *_AS_IF_ABSENT, *passes, "-DXCC_MERGED", "-discard-value-names", "-disable-free", "-w"]
         return [*self.words[:2], *shared, *own, "-emit-llvm-bc", "-o", str(output), "-x", "c", str(text)]
 

@@ -11,7 +11,7 @@ from xcc.cfe.front_end import FrontEnd
 from xcc.cfe.loops import SourceLoop, find_loops
 from xcc.cfe.tokens import Source
 from xcc.codegen.host import Launch, emit_host
-from xcc.codegen.kernels import emit_kernels
+from xcc.codegen.kernels import SIMD_LINES, emit_kernels
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Region
 from xcc.ir.printer import show_plan
@@ -53,12 +53,15 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
 
     # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
-    digest = hashlib.sha256(repr((plans, sorted(front_end.target.features))).encode() + preprocessed).hexdigest()[:16]
+    digest = hashlib.sha256(
+        repr((plans, options.simd, sorted(front_end.target.features))).encode() + preprocessed
+    ).hexdigest()[:16]
     launches = [
         Launch(f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end, source.line_marker(loop.start))
         for loop, plan in proved
     ]
-    unit = emit_kernels([(launch.symbol, launch.plan) for launch in launches], front_end.target, abi_header())
+    named = [(launch.symbol, launch.plan) for launch in launches]
+    unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None)
     host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
     forms = {loop.number: phrases for (loop, _), phrases in zip(proved, unit.descriptions, strict=True)}
     verdicts = _verdicts(loops, functions, results, forms)

@@ -63,7 +63,9 @@ class Unit:
         chosen = self.arguments.fast_math
         fast_math = bool({"-ffast-math", "-mreassociate"} & set(self.job.flags)) if chosen is None else chosen
         openmp = bool({"-fopenmp", "-fopenmp-simd", "-fopenacc"} & set(self.job.flags))
-        options = Options(fast_math=fast_math, workers=self.arguments.workers, strict=is_strict(), openmp=openmp)
+        options = Options(
+            fast_math, self.arguments.workers, simd=not self.job.is_frugal, strict=is_strict(), openmp=openmp
+        )
         translation = pipeline.translate(text, self._to_llvm, options)
         if self.arguments.emit:
             emit(self.session, Path(self.arguments.emit), self.job.source, translation, text)

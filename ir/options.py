@@ -9,5 +9,6 @@ from dataclasses import dataclass
 class Options:
     fast_math: bool = False  # -fxcc-math=fast: float reductions may be reordered
     workers: tuple[str, ...] = ("cpu",)  # -fxcc-workers
+    simd: bool = True  # otherwise a loop gets only its plain kernel, for the user's own target
     strict: bool = False  # XCC_STRICT: a fault of ours is raised, not turned into a verdict
     openmp: bool = False  # OpenMP pragmas are in force

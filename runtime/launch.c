@@ -298,10 +298,9 @@ static bool touches_errno(const struct job *job)
 {
     if (!(job->info->flags & XCC_SETS_ERRNO) || job->shape.count <= 0)
         return false;
-    int64_t low = (int64_t)(intptr_t)&errno;
+    struct range own = {(intptr_t)&errno, (intptr_t)(&errno + 1)};
     for (int number = 0; number < job->info->region_count; number++) {
-        const struct xcc_region *region = &job->shape.regions[number];
-        if (region->low < low + (int64_t)sizeof(errno) && low < region->high)
+        if (ranges_meet(overlap_hull(&job->shape.regions[number], job->shape.count).bytes, own))
             return true;
     }
     return false;
