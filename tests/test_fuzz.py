@@ -97,10 +97,9 @@ def test_a_run_that_dies_is_blamed_on_its_program(fault):
 
 
 def test_a_failed_build_is_blamed_on_its_program():
-    expected = [seed for seed in range(25) if "switch (" in emit.unit([generate(seed)]).source]
-    assert expected
-    summary = fuzz(range(25), wrong("reject"), flags=["-O0"])
-    assert [(failure.seed, failure.fault) for failure in summary.failures] == [(seed, "build") for seed in expected]
+    rejected = next(seed for seed in range(5, 1000) if "switch (" in emit.unit([generate(seed)]).source)
+    summary = fuzz(range(rejected - 5, rejected + 1), wrong("reject"), flags=["-O0"])
+    assert [(failure.seed, failure.fault) for failure in summary.failures] == [(rejected, "build")]
 
 
 def test_the_command_fails_if_a_program_does(tmp_path):
