@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from xcc.ir.build import Names, any_of, cast, const, identity, negate, offset, op
 from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Expr, If, Load, Opcode, Stmt, Store, Type, Var
-from xcc.ir.plan import Fold, Reduction
+from xcc.ir.plan import Fold, Reduction, fold_results
 
 _SLOT_BYTES = 8
 
@@ -36,10 +36,6 @@ class Folding:
     carried: Carried
 
 
-def results_of(fold: Fold) -> tuple[Var, ...]:
-    return (fold.result,) if isinstance(fold, Reduction) else fold.results
-
-
 def lower_folds(folds: tuple[Fold, ...], partial: Var, names: Names) -> Folding:
     """`partial` is the variable that points at a tile's partial result."""
     start: list[Assign] = []
@@ -49,7 +45,7 @@ def lower_folds(folds: tuple[Fold, ...], partial: Var, names: Names) -> Folding:
     sums: dict[Var, Opcode] = {}
     selections: list[Var] = []
     for fold in folds:
-        state = tuple(names.var(var.name, var.type) for var in results_of(fold))
+        state = tuple(names.var(var.name, var.type) for var in fold_results((fold,)))
         if isinstance(fold, Reduction):
             start.append(Assign(state[0], identity(fold.code, state[0].type)))
             step += _combine(replace(fold, result=state[0]), FALSE)

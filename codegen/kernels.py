@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from xcc.codegen.addresses import known_factors
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
-from xcc.codegen.folds import lower_folds, results_of
+from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Effort, Kernel, Tile, choose_kernels
 from xcc.codegen.guard_printer import GuardPrinter
 from xcc.codegen.isa import Isa, instruction_sets
@@ -20,7 +20,7 @@ from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Loop, Op, Opcode, Stmt, Type, Var
-from xcc.ir.plan import Plan, Target
+from xcc.ir.plan import Plan, Target, fold_results
 from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
 
 SIMD_LINES = 10_000  # of one file's SIMD kernels, which clang compiles in about three seconds
@@ -139,7 +139,7 @@ class _LoopWriter:
 
     def text(self) -> str:
         plan = self._plan
-        results = [var for fold in plan.folds for var in results_of(fold)]
+        results = fold_results(plan.folds)
         kernels = [self._kernel(kernel) for kernel in self._kernels]
         self.simd_lines = sum(text.count("\n") for text in kernels[1:])
         pieces = {
