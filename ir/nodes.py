@@ -193,6 +193,15 @@ class Op:
 Expr = Const | Var | Table | Op
 
 
+class Space(Enum):
+    """Where an address points. In all but the first, it is an i32 offset and a multiple of the size accessed."""
+
+    HOST = "host"
+    ARENA = "arena"  # a device's memory
+    UNIFORM = "uniform"  # a device kernel's parameters; the offset is a constant
+    GROUP = "group"  # what the threads of one group share
+
+
 @dataclass(frozen=True, slots=True)
 class Site:
     """What is known of one memory access.
@@ -206,6 +215,7 @@ class Site:
     tag: str | None = None
     group: int | None = None
     text: str = ""  # as the user spelled it
+    space: Space = Space.HOST
 
 
 @dataclass(frozen=True, slots=True)
@@ -407,10 +417,26 @@ class Touch:
     mode: Mode
 
 
+@dataclass(frozen=True, slots=True)
+class Atomic:
+    """In a device kernel: applies ADD, AND, OR or XOR to an i32 of the arena, and gives its old value."""
+
+    target: Var
+    code: Opcode
+    address: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier:
+    """In a device kernel: waits for all threads of the group, and makes their stores to its memory visible."""
+
+
 Stmt = (
     Assign | Load | Store | Copy | Fill | Call | Alloc | Free
     | If | Block | Loop | For | Break | Leave
     | Require | Describe | Separate | Touch
+    | Atomic | Barrier
 )  # fmt: skip
 Body = tuple[Stmt, ...]
 

@@ -8,6 +8,8 @@ from xcc.ir.build import CASTS
 from xcc.ir.nodes import (
     Alloc,
     Assign,
+    Atomic,
+    Barrier,
     Block,
     Body,
     Break,
@@ -25,6 +27,8 @@ from xcc.ir.nodes import (
     Loop,
     Require,
     Separate,
+    Site,
+    Space,
     Stmt,
     Store,
     Table,
@@ -56,14 +60,18 @@ def _declared(*variables: Var) -> str:
     return ", ".join(f"{var.name}: {var.type.value}" for var in variables)
 
 
+def _place(address: Expr, site: Site) -> str:
+    return show(address) if site.space is Space.HOST else f"{site.space.value}[{show(address)}]"
+
+
 def _heading(stmt: Stmt) -> str:
     match stmt:
         case Assign():
             return f"{_declared(stmt.target)} = {show(stmt.value)}"
         case Load():
-            return f"{_declared(stmt.target)} = load {show(stmt.address)}"
+            return f"{_declared(stmt.target)} = load {_place(stmt.address, stmt.site)}"
         case Store():
-            return f"store {show(stmt.address)} <- {show(stmt.value)}"
+            return f"store {_place(stmt.address, stmt.site)} <- {show(stmt.value)}"
         case Copy():
             return f"copy {show(stmt.to)} <- {show(stmt.source)}, {show(stmt.size)} bytes"
         case Fill():
@@ -96,6 +104,10 @@ def _heading(stmt: Stmt) -> str:
             )
         case Separate():
             return "separate " + ", ".join(f"{first} {need.value} {second}" for first, second, need in stmt.pairs)
+        case Atomic():
+            return f"{_declared(stmt.target)} = atomic {stmt.code.value} {show(stmt.address)}, {show(stmt.value)}"
+        case Barrier():
+            return "barrier"
         case Touch():
             return f"touch {stmt.mode.value} [{show(stmt.low)}, {show(stmt.high)})"
 

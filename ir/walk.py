@@ -9,6 +9,7 @@ from xcc.ir.build import simplified
 from xcc.ir.nodes import (
     Alloc,
     Assign,
+    Atomic,
     Block,
     Body,
     Break,
@@ -31,10 +32,10 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 
-WRITES = (Store, Copy, Fill)
+WRITES = (Store, Copy, Fill, Atomic)
 _LABELLED = (Block, Loop, For)
 _COMPOUND = (If, *_LABELLED)
-_WITH_TARGET = (Assign, Load, Alloc)
+_WITH_TARGET = (Assign, Load, Alloc, Atomic)
 
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
@@ -62,7 +63,7 @@ def operands(stmt: Stmt) -> tuple[Expr, ...]:
             return (stmt.value,)
         case Load() | Free():
             return (stmt.address,)
-        case Store():
+        case Store() | Atomic():
             return (stmt.address, stmt.value)
         case If() | Require():
             return (stmt.condition,)
@@ -176,6 +177,8 @@ def map_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             return replace(stmt, size=change(stmt.size))
         case Free():
             return replace(stmt, address=change(stmt.address))
+        case Atomic():
+            return replace(stmt, address=change(stmt.address), value=change(stmt.value))
         case Touch():
             return Touch(change(stmt.low), change(stmt.high), stmt.mode)
         case Describe():

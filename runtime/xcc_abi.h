@@ -6,7 +6,7 @@
 #ifndef XCC_ABI_H
 #define XCC_ABI_H
 
-#define XCC_ABI_VERSION 1
+#define XCC_ABI_VERSION 2
 #define XCC_MAX_DIMS 6
 #define XCC_ALIGNMENT 64 /* of scratch and of the shared buffer */
 
@@ -54,6 +54,9 @@ struct xcc_shape {
     xcc_i32 apart;              /* starts at 1 */
     struct xcc_region *regions; /* room for the loop's `region_count`; all writes are among them,
                                    but for those that `inspect` reports */
+
+    /* Since version 2. If it is not null, `prepare` calls it before each load that it makes. */
+    void (*fetch)(xcc_i64 address, xcc_i64 bytes);
 };
 
 struct xcc_spans;
@@ -70,7 +73,8 @@ struct xcc_services {
     void (*touch)(struct xcc_spans *spans, xcc_i64 iteration, xcc_i64 low, xcc_i64 high, int mode);
 };
 
-enum xcc_format { XCC_FORMAT_NATIVE = 0 }; /* a kernel of an unknown format is skipped */
+/* Code of an unknown format is skipped. */
+enum xcc_format { XCC_FORMAT_NATIVE = 0, XCC_FORMAT_PTX = 1, XCC_FORMAT_SPIRV = 2, XCC_FORMAT_WGSL = 3 };
 
 enum xcc_isa {
     XCC_ISA_BASE = 0,  /* what the user compiled for */
@@ -96,8 +100,129 @@ struct xcc_kernel {
     xcc_i64 granule;     /* any tile works, but multiples of this many iterations are fastest */
     const char *name;
     void (*run)(const void *frame, const struct xcc_tile *tile); /* XCC_FORMAT_NATIVE */
-    const void *code;                                            /* other formats */
+    const void *code;                                            /* reserved, with the next */
     xcc_i64 code_bytes;
+};
+
+/* Devices. A device kernel sees one *arena* of under 4 GiB, by 32-bit offsets, and a block of
+ * *uniforms*. It runs in groups of XCC_GROUP_SIZE threads. Thread `lane` of group `g` does item
+ *     first_item + g * XCC_GROUP_SIZE + lane
+ * of the tile, if that is under `items`. An iteration is one item, or several. */
+
+#define XCC_GROUP_SIZE 256
+#define XCC_MAX_UNIFORM_BYTES 4000
+#define XCC_PAGE_SHIFT 9
+
+/* What code needs, and a device may have. */
+enum xcc_ability {
+    XCC_HAS_I64 = 1,
+    XCC_HAS_F64 = 2,
+    XCC_HAS_BYTES = 4, /* loads and stores of 8 and 16 bits */
+    XCC_EXACT_F32 = 8, /* the exact code of its format gives IEEE results */
+    XCC_EXACT_F64 = 16
+};
+
+struct xcc_code {
+    xcc_i32 format;   /* enum xcc_format; the entry point is `kernel_main` */
+    xcc_u32 needs;    /* enum xcc_ability */
+    const void *data; /* aligned to 4, and followed by a zero byte */
+    xcc_i64 bytes;
+};
+
+/* A *window* is the host memory that some of a kernel's accesses reach in one tile. Windows may
+ * overlap, and a host byte must then have one place in the arena. That place is congruent to the
+ * byte's address modulo 16. */
+enum xcc_window_flags {
+    XCC_WINDOW_READ = 1,
+    XCC_WINDOW_WRITTEN = 2,
+    XCC_WINDOW_PAGEABLE = 4, /* the kernel can find its bytes through the page table */
+    XCC_WINDOW_SURVEYED = 8  /* its bytes are those that `describe` reports to the survey */
+};
+
+struct xcc_window {
+    xcc_u32 flags;     /* enum xcc_window_flags */
+    xcc_u32 alignment; /* a tile is refused unless its start and strides are multiples of this */
+};
+
+/* A window's bytes: `size` at start + sum(j[k] * dim[k].stride), for 0 <= j[k] < dim[k].count.
+ * Strides have any sign, and any field may hold any value. It is empty if `size` or a count is
+ * not positive. Unless it is `sure`, some of these bytes may not exist. */
+struct xcc_reach {
+    xcc_i64 start, size;
+    xcc_i32 sure; /* the tile accesses every one: writes it, if the window is written */
+    xcc_i32 dims;
+    struct {
+        xcc_i64 stride, count;
+    } dim[XCC_MAX_DIMS];
+};
+
+/* The uniforms start with this. A `struct xcc_placement` for each window follows, and then the
+ * loop's own values. The runtime fills in the first two. All offsets are multiples of 16. */
+struct xcc_dispatch {
+    xcc_u32 first_item; /* a multiple of XCC_GROUP_SIZE */
+    xcc_u32 items;      /* of the tile; under 2^31 */
+    xcc_u32 status;     /* offset of a word that starts as 0; the kernel sets it if a CPU must redo the tile */
+    xcc_u32 partials;   /* offset of `partial_bytes` for each group of the tile, which that group sets */
+    xcc_u32 bins;       /* offset of the shape's `zeroed_bytes`, which start as zeros; for `drain` */
+    xcc_u32 storage;    /* offset of `private_bytes` for each of `threads` */
+    xcc_u32 threads;    /* no dispatch of the tile has more; a multiple of XCC_GROUP_SIZE */
+    xcc_u32 pages;      /* offset of the page table */
+    xcc_u32 page_bits;  /* it has 2^page_bits slots; from 1 to 27 */
+    xcc_u32 reserved;
+};
+
+struct xcc_placement {
+    xcc_u32 paged; /* only if pageable */
+    xcc_u32 delta; /* unless paged, a byte's offset is its address plus this, modulo 2^32 */
+};
+
+/* Page p, which is address >> XCC_PAGE_SHIFT, is in the first free slot from
+ *     (xcc_u32)p * 0x9e3779b1 >> (32 - page_bits)
+ * on, wrapping around. A free slot is all zeros, and there is at least one. */
+struct xcc_page {
+    xcc_u32 low, high; /* of p */
+    xcc_u32 delta;     /* as in a placement, for the bytes of this page */
+    xcc_u32 used;
+};
+
+struct xcc_survey;
+
+/* One tile, as a device needs it. The runtime provides the memory, and `describe` fills it in. */
+struct xcc_device_tile {
+    xcc_i64 begin, end; /* set by the runtime; begin < end */
+
+    /* Notes that a surveyed window reaches [low, high), of which both ends are accessed and all
+     * exists. A pageable window may report many spans, and another reports at most one. */
+    void (*report)(struct xcc_survey *survey, xcc_i32 window, xcc_i64 low, xcc_i64 high);
+    struct xcc_survey *survey;
+    void *scratch; /* the shape's `scratch_bytes`, which `describe` may use as it likes */
+
+    struct xcc_reach *reaches;   /* by window; those of surveyed windows are left alone */
+    void *values;                /* the last part of the uniforms, aligned to 8 */
+    xcc_i64 items_per_iteration; /* at least 1, and the same for every tile */
+    xcc_i64 private_bytes;       /* a multiple of 16, and the same for every tile */
+};
+
+enum xcc_device_flags {
+    XCC_DEVICE_NEEDS_APART = 1, /* usable only if shape->apart */
+    XCC_DEVICE_SURVEYS = 2      /* `describe` reads the program's memory, in time that grows with the tile */
+};
+
+struct xcc_device_plan {
+    xcc_u32 flags; /* enum xcc_device_flags */
+    xcc_i32 window_count;
+    const struct xcc_window *windows;
+    xcc_i32 uniform_bytes; /* a multiple of 16 */
+    xcc_i32 code_count;
+    const struct xcc_code *codes; /* of one format, the better come first */
+
+    /* Called after `before`, from any thread. It writes only the tile, never faults, and may change
+     * errno and the floating-point flags. Zero means that no device can run this tile, though one
+     * might run a smaller one. */
+    int (*describe)(const void *frame, void *buffer, struct xcc_device_tile *tile);
+
+    /* Folds a partial result into that of the iterations just before it. Null if there is none. */
+    void (*combine)(void *earlier, const void *later);
 };
 
 enum xcc_loop_flags {
@@ -105,7 +230,11 @@ enum xcc_loop_flags {
     XCC_USES_FLOATS = 2,      /* rounding mode, traps and exception flags matter */
     XCC_SETS_ERRNO = 4,
     XCC_DOUBTFUL = 8, /* the loop as written may well be faster, so should run first */
-    XCC_NESTED = 16   /* as written, it would reach the launch of an inner loop */
+    XCC_NESTED = 16,  /* as written, it would reach the launch of an inner loop */
+
+    /* Some piece besides the kernels, such as the inspector, accesses the program's memory. That does
+     * not count the loads of `prepare` that it announces through shape->fetch. */
+    XCC_HOST_ACCESSES = 32
 };
 
 /* All that is constant about a loop. The frame is the loop's own data: its inputs, which the
@@ -139,6 +268,8 @@ struct xcc_loop_info {
 
     const struct xcc_kernel *kernels; /* always includes form 0 for XCC_ISA_BASE */
     xcc_i64 kernel_count;
+
+    const struct xcc_device_plan *device; /* since version 2; null if no device can run it */
 };
 
 /* A loop, in the object's writable data. */
@@ -163,5 +294,40 @@ enum xcc_launched {
  * are strong and hidden. Neither changes errno, but as the loop itself would. */
 xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate);
 void xcc_ran(struct xcc_loop *loop, xcc_i64 ticket, const xcc_u64 *outputs);
+
+/* A *stay* is a part of the program, such as a time loop, in which data may remain on a device
+ * between launches. The compiler has seen all that it runs, and it can end only at its end. Outside
+ * its member loops, it accesses no memory but the spans that it lists. A member that is declined may
+ * access any memory, and launch loops that are no members. */
+struct xcc_stay_info {
+    xcc_i32 abi_version;
+    xcc_i32 member_count;
+    const char *file, *function;
+    xcc_i32 line, column;
+    xcc_u64 identity;
+    struct xcc_loop *const *members; /* each has a device plan, and calls xcc_launch if least_gate is INT64_MIN */
+};
+
+/* In the object's writable data. */
+struct xcc_stay {
+    xcc_i64 wanted; /* the host enters it only if this is not zero; starts at 1 */
+    void *state;    /* the runtime's; starts null */
+    const struct xcc_stay_info *info;
+};
+
+/* Bytes that the host, or a member's gate, may access at any time in a stay. */
+struct xcc_host_span {
+    xcc_i64 low, high;
+    xcc_i64 mode; /* enum xcc_mode */
+};
+
+#define XCC_MAX_HOST_SPANS 32
+#define XCC_STAY_RECORD_BYTES 64
+
+/* `record` is a local variable of the host's, aligned to 8, that lasts until the stay ends. The spans
+ * last only for this call. If the result is not zero, the host calls xcc_stay_end when the stay is
+ * over, and after that memory is as the program would have it. Objects define weak stubs of both. */
+xcc_i64 xcc_stay_begin(struct xcc_stay *stay, void *record, const struct xcc_host_span *spans, xcc_i64 span_count);
+void xcc_stay_end(void *record);
 
 #endif
