@@ -32,7 +32,7 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 
-WRITES = (Store, Copy, Fill, Atomic)
+WRITES = (Store, Copy, Fill)
 _LABELLED = (Block, Loop, For)
 _COMPOUND = (If, *_LABELLED)
 _WITH_TARGET = (Assign, Load, Alloc, Atomic)
