@@ -33,6 +33,11 @@ INTERNAL void sys_close(int file);
 /* The start of a file, with a terminating zero. */
 INTERNAL bool sys_read_text(const char *path, char *text, int64_t room);
 
+/* Shared libraries, which stay loaded. Null if there is none, and always in a static program.
+ * Unlike the rest, these two call malloc. */
+INTERNAL void *sys_library(const char *name);
+INTERNAL void *sys_symbol(void *library, const char *name);
+
 /* How many threads the affinity mask and the cgroup quota allow: at least 1. */
 INTERNAL int sys_cpu_count(void);
 

@@ -5,6 +5,7 @@
 
 #include "cpu.c"
 #include "launch.c"
+#include "libraries.c"
 #include "loop.c"
 #include "memory.c"
 #include "overlap.c"
