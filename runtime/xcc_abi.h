@@ -119,7 +119,15 @@ enum xcc_ability {
     XCC_HAS_F64 = 2,
     XCC_HAS_BYTES = 4, /* loads and stores of 8 and 16 bits */
     XCC_EXACT_F32 = 8, /* the exact code of its format gives IEEE results */
-    XCC_EXACT_F64 = 16
+    XCC_EXACT_F64 = 16,
+
+    /* No code needs these. The runtime adds those that a device has to the `needs` that it gives the
+     * driver, and exact code may read that word, as specialization constant 0, to take shortcuts. */
+    XCC_KEEPS_F32 = 32, /* its own arithmetic keeps subnormals */
+    XCC_KEEPS_F64 = 64,
+    XCC_FUSES_F32 = 128, /* its own multiply-add rounds once */
+    XCC_FUSES_F64 = 256,
+    XCC_SHORTCUTS = 480
 };
 
 struct xcc_code {

@@ -67,6 +67,10 @@ class Ability(Flag):
     HAS_BYTES = 4
     EXACT_F32 = 8
     EXACT_F64 = 16
+    KEEPS_F32 = 32
+    KEEPS_F64 = 64
+    FUSES_F32 = 128
+    FUSES_F64 = 256
 
 
 @dataclass(frozen=True, slots=True)
