@@ -120,7 +120,7 @@ class _LoopWriter:
         folding = self._folding
         known = {*(port.var for port in plan.inputs), *assigned_in(plan.setup)}
         # Iterations that one thread runs may depend on each other through its scratch.
-        independent = not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
+        independent = not plan.stages and not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
         loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
         tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known, known_factors(plan.setup))
         kernels = choose_kernels(tile, isas, effort, names)
@@ -144,6 +144,7 @@ class _LoopWriter:
         self.simd_lines = sum(text.count("\n") for text in kernels[1:])
         pieces = {
             "inspect": self._inspect(),
+            "next_stage": self._next_stage(),
             "before": self._serial("before", "void *buffer", plan.before),
             "merge": self._serial("merge", "const void *partial", self._folding.merge, saves=results),
             "drain": self._serial("drain", "void *scratch", plan.drain),
@@ -220,6 +221,17 @@ class _LoopWriter:
             "    const struct xcc_services *services, struct xcc_spans *spans)"
         )
 
+    def _next_stage(self) -> str:
+        if (stages := self._plan.stages) is None:
+            return ""
+        printer = Printer(self._externals)
+        body = (Assign(self._plan.index, self._begin), *stages.search)
+        self._enter(printer, body, "")
+        printer.body(body)
+        printer.line(f"stage[0] = {printer.name(stages.first)}, stage[1] = {printer.name(stages.end)};")
+        head = f"static void {self._prefix}_next_stage(const void *opaque, xcc_i64 begin, xcc_i64 *stage)"
+        return printer.function(head)
+
     def _serial(
         self, name: str, parameter: str, body: Body, outputs: Sequence[Var] = (), saves: Sequence[Var] = ()
     ) -> str:
@@ -255,6 +267,9 @@ class _LoopWriter:
                 printer.line(f"{printer.name(var)} = {self._member(var)};")
             elif var in kept:  # a path through setup may skip a variable that its iterations do not read
                 printer.line(f"{printer.name(var)} = 0;")
+        if plan.stages:
+            printer.line(f"{printer.name(plan.stages.threads)} = shape->threads;")
+            printer.line(f"{printer.name(plan.stages.block)} = shape->block;")
 
         counted = max(at for at, stmt in enumerate(setup) if plan.count in assigned_in((stmt,))) + 1
         printer.body(setup[:counted])
@@ -283,10 +298,11 @@ class _LoopWriter:
         pieces = (plan.setup, plan.inspector, plan.before, plan.body, self._folding.step, plan.drain, plan.finish)
         everything = [stmt for piece in pieces for stmt in statements(piece)]
         calls = [stmt for stmt in everything if isinstance(stmt, Call)]
+        is_nested = any(isinstance(stmt, For) and stmt.independent for stmt in statements(plan.body))
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
             "XCC_DOUBTFUL": plan.is_doubtful,
-            "XCC_NESTED": any(isinstance(stmt, For) and stmt.independent for stmt in statements(plan.body)),
+            "XCC_NESTED": plan.stages.has_inner_launches if plan.stages else is_nested,
             "XCC_USES_FLOATS": _uses_floats(everything),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
         }

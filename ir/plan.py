@@ -125,6 +125,25 @@ class Buffer:
 
 
 @dataclass(frozen=True, slots=True)
+class Stages:
+    """Makes a plan's iterations blocks of a rescheduled nest. Only those of one *stage* are independent.
+
+    A stage is a run of consecutive iterations, and ends before the next begins. `search` finds
+    the next from the plan's `index` on: iterations in [index, first) do nothing, the stage is
+    [first, end), and index < end. `setup` may read `threads` and `block`, which are the fields
+    of `struct xcc_shape` in runtime/xcc_abi.h.
+    """
+
+    threads: Var
+    block: Var
+    search: Body
+    first: Var
+    end: Var
+    has_inner_launches: bool  # the nest as written has a parallel loop inside it
+    notes: tuple[str, ...]  # for the audit
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     """A proved loop, as the pieces that a launch runs in this order.
 
@@ -165,7 +184,13 @@ class Plan:
     finish: Body = ()
     is_nested: bool = False  # within a parallel loop, so launched only when that one is not
     is_doubtful: bool = False  # so much is done twice or in order that the loop as written may be faster
+    stages: Stages | None = None
     # For the audit, in the user's own names.
     guards: tuple[str, ...] = ()
     reductions: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
+
+    @property
+    def is_cpu_only(self) -> bool:
+        """Whether its iterations are not all independent, which only the CPU worker allows for."""
+        return self.stages is not None

@@ -157,6 +157,7 @@ def show_plan(plan: Plan) -> str:
             *(f"  buffer {buffer.pointer.name}: {show(buffer.size)} bytes\n" for buffer in plan.buffers),
             piece(f"inspector {each}{', in order' * plan.inspect_in_order}", plan.inspector),
             piece("before", plan.before),
+            piece("next stage", plan.stages.search if plan.stages else ()),
             piece(f"body {each}", plan.body),
             *map(_fold, plan.folds),
             piece("drain", plan.drain),

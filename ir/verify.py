@@ -141,7 +141,10 @@ def verify_plan(plan: Plan) -> None:
     verify_body(plan.gate, inputs, [plan.gate_value])
     results = fold_results(plan.folds)
     sizes = [*(area.size for area in plan.scratch), *(buffer.size for buffer in plan.buffers)]
-    shared = verify_body(plan.setup, inputs, [plan.count, plan.work, *results, *sizes])
+    hints = (plan.stages.threads, plan.stages.block) if plan.stages else ()
+    shared = verify_body(plan.setup, (*inputs, *hints), [plan.count, plan.work, *results, *sizes]).difference(hints)
+    if plan.stages:
+        verify_body(plan.stages.search, {*shared, plan.index}, [plan.stages.first, plan.stages.end])
     scratch, buffers = {area.pointer for area in plan.scratch}, {buffer.pointer for buffer in plan.buffers}
     verify_body(plan.inspector, {*shared, plan.index})
     verify_body(plan.before, shared | buffers)

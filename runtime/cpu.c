@@ -322,7 +322,7 @@ static bool cpu_inspect(struct job *job, const struct slice *whole)
     return !LOAD_RELAXED(pass.refused);
 }
 
-static void cpu_run(struct job *job, const struct slice *slice)
+static void run_pass(struct job *job, const struct slice *slice)
 {
     struct pass pass = plain_pass(job, slice);
     if (!slice->kernel)
@@ -342,6 +342,26 @@ static void cpu_run(struct job *job, const struct slice *slice)
         job->error = (int)(uint32_t)LOAD_RELAXED(pass.error);
     for (int unit = 0; job->info->merge && unit < pass.task.units; unit = record_at(job, unit)->next)
         job->info->merge(job->frame, record_at(job, unit)->partial);
+}
+
+/* The end of each pass is the barrier between two stages. Their iterations are whole blocks, so each is a unit. */
+static void cpu_run(struct job *job, const struct slice *slice)
+{
+    if (!has_stages(job->info)) {
+        run_pass(job, slice);
+        return;
+    }
+    for (int64_t from = slice->iterations.low; from < slice->iterations.high;) {
+        xcc_i64 next[2];
+        job->info->next_stage(job->frame, from, next);
+        struct slice stage = *slice;
+        stage.iterations = (struct range){next[0], min64(next[1], slice->iterations.high)};
+        stage.seed += (uint64_t)from;
+        stage.expected = max64(slice->expected, MILLISECOND);
+        if (stage.iterations.low < stage.iterations.high)
+            run_pass(job, &stage);
+        from = next[1];
+    }
 }
 
 static void cpu_drain(struct job *job)

@@ -221,6 +221,8 @@ __attribute__((noinline)) static xcc_i64 launch_trial(struct launch *launch, str
 {
     struct trial trial;
     trial_start(&trial, &forms->menu, launch->job.shape.count, launch->job.shape.work);
+    if (has_stages(launch->job.info))
+        trial_skip(&trial); /* many of its iterations are empty, so the time of a slice says nothing */
     struct slice whole = {
         .iterations = {0, launch->job.shape.count},
         .kernel = forms->kernels[form_of(trial.arrangement)],
@@ -306,6 +308,20 @@ static bool touches_errno(const struct job *job)
     return false;
 }
 
+/* Tells a rescheduled nest how to cut itself. A check takes small blocks of odd sizes. If the nest has launches
+ * inside it, which need shuffling too, then every other run is left to those; false means this one. */
+static bool choose_blocks(struct launch *launch)
+{
+    struct xcc_shape *shape = &launch->job.shape;
+    shape->threads = launch->worker->width();
+    if (launch->settings->check == CHECK_OFF)
+        return true;
+    static const int blocks[] = {5, 3, 19, 7, 1};
+    uint64_t run = atomic_fetch_add(&launch->state->cuts, 1);
+    shape->block = blocks[run % (sizeof blocks / sizeof *blocks)];
+    return run % 2 == 1 || launch->settings->check == CHECK_VERIFY || !(launch->job.info->flags & XCC_NESTED);
+}
+
 __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
 {
     struct job *job = &launch->job;
@@ -324,6 +340,10 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
     struct xcc_region regions[max64(job->info->region_count, 1)];
     job->shape = (struct xcc_shape){.apart = 1, .regions = regions};
     xcc_i64 result = XCC_DECLINED;
+    if (has_stages(job->info) && !choose_blocks(launch)) {
+        job->shape.regions = NULL;
+        return result;
+    }
     bool passes = job->info->prepare(job->frame, &job->shape, &services) && !touches_errno(job);
     /* What the loop does not change is worked out only in the guard, so its flags count. */
     if (!passes || job->shape.count <= 0)

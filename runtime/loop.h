@@ -19,6 +19,7 @@ struct loop_state {
     _Atomic int32_t clocked;    /* launches for which to read the clock ahead of the guard */
     _Atomic int64_t heavy_gate; /* the least gate of a heavy run, which least_gate never passes */
     _Atomic uint64_t shuffles;
+    _Atomic uint64_t cuts;                               /* checked runs of a rescheduled nest */
     struct forms forms[2];                               /* by shape.apart */
     struct size_class *_Atomic classes[2][SIZE_CLASSES]; /* likewise */
 

@@ -100,6 +100,12 @@ void trial_start(struct trial *trial, const struct menu *menu, int64_t count, in
         scout(trial);
 }
 
+void trial_skip(struct trial *trial)
+{
+    trial->iterations = (struct range){0, 0};
+    run_the_rest(trial);
+}
+
 void trial_advance(struct trial *trial, int64_t time)
 {
     int64_t size = trial->iterations.high - trial->iterations.low;

@@ -20,6 +20,9 @@ struct trial {
 
 INTERNAL void trial_start(struct trial *trial, const struct menu *menu, int64_t count, int64_t work);
 
+/* Right after `trial_start`: the highest form is to run it all, on all threads. */
+INTERNAL void trial_skip(struct trial *trial);
+
 /* Takes the time of the slice that has just run, and sets the next. */
 INTERNAL void trial_advance(struct trial *trial, int64_t time);
 

@@ -27,6 +27,11 @@ struct job {
     int64_t stalled; /* nanoseconds that the caller slept, waiting for such tiles */
 };
 
+static inline bool has_stages(const struct xcc_loop_info *info)
+{
+    return info->abi_version >= 2 && info->next_stage;
+}
+
 /* Some iterations of a job, and how to run them. */
 struct slice {
     struct range iterations;

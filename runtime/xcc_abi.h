@@ -57,6 +57,10 @@ struct xcc_shape {
 
     /* Since version 2. If it is not null, `prepare` calls it before each load that it makes. */
     void (*fetch)(xcc_i64 address, xcc_i64 bytes);
+
+    /* Since version 2, and set by the runtime only for a loop that has stages. `prepare` cuts the nest
+     * to suit `threads`. If `block` is not 0, it cuts blocks that long instead, whatever that costs. */
+    xcc_i32 threads, block;
 };
 
 struct xcc_spans;
@@ -278,6 +282,12 @@ struct xcc_loop_info {
     xcc_i64 kernel_count;
 
     const struct xcc_device_plan *device; /* since version 2; null if no device can run it */
+
+    /* Since version 2, and null for most loops. Otherwise the iterations are blocks of a rescheduled
+     * nest, in *stages*: one stage must end before the next begins. This finds the next from iteration
+     * `from` on. Those in [from, stage[0]) do nothing, those in [stage[0], stage[1]) are independent,
+     * and from < stage[1]. No tile may reach beyond its stage. */
+    void (*next_stage)(const void *frame, xcc_i64 from, xcc_i64 *stage);
 };
 
 /* A loop, in the object's writable data. */
