@@ -329,6 +329,7 @@ class For:
     that when the launch finds its data apart (see `Site`), the iterations may run in any
     order or interleaved: none breaks out, reads a variable that another assigns, or touches
     a byte that another writes, and no variable that they assign is read afterwards.
+    `disjoint` is set instead where all that holds but for some integer variables.
     """
 
     label: int
@@ -337,6 +338,7 @@ class For:
     body: Body
     independent: bool = False
     loc: Loc = field(default=NOWHERE, compare=False)
+    disjoint: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from xcc.ir.build import const, i64
+from xcc.ir.build import i64
 from xcc.ir.nodes import (
     MAX_DIMS,
     Alloc,
@@ -28,6 +28,7 @@ from xcc.ir.plan import Port
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import operands, subexpressions
 from xcc.polyhedral.bounds import Facts, Interval
+from xcc.polyhedral.chosen import NULL, range_of_choices
 from xcc.polyhedral.flow import Flow, Occurrence, Place, Root
 from xcc.polyhedral.poly import ONE, ZERO, Atom, Poly, varying
 from xcc.polyhedral.prepare import Cell
@@ -196,7 +197,7 @@ class Collector:
         is_free = all(fit in values.assumed for fit in term.needs)
         as_written = term.poly if is_free else Poly.of(values.atom(pointer))
         length_as_written = Poly.of(values.atom(length)) if size.needs else size.poly
-        owned = [is_own(self._flow, root) for root in roots if root != const(Type.PTR, 0)]
+        owned = [is_own(self._flow, root) for root in roots if root != NULL]
         if owned and all(owned):
             return Access(None, 0, site, place, writes, as_written, length_as_written, root, Kind.PRIVATE)
         if any(owned):
@@ -209,7 +210,18 @@ class Collector:
         access.footprint = self._footprint(access) or (None if root in self._written else whole)
         if access.footprint is None or root is None or self._values.ring(root).poly.loops():
             access.kind, access.footprint = Kind.DYNAMIC, None
+            self._bound_by_choices(access, [root for root in roots if root != NULL])
         return access
+
+    def _bound_by_choices(self, access: Access, roots: list[Root]) -> None:
+        """Spares an inspector for a read of what a search has found, in an array that the loop leaves alone."""
+        if len(roots) != 1 or roots[0] in self._written or access.size.loops():
+            return
+        if isinstance(roots[0], Const) or self._values.ring(roots[0]).poly.loops():
+            return
+        if starts := range_of_choices(self._values, access.address, access.place):
+            access.root, access.kind = roots[0], Kind.STATIC
+            access.footprint = Footprint.of_range(starts[0], starts[1] + access.size)
 
     def whole_object(self, root: Root | None) -> Footprint | None:
         port = self._ports.get(root) if isinstance(root, Var) else None

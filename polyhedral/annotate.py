@@ -32,11 +32,14 @@ def annotate(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
     everywhere = _mentions(body) + Counter(wanted)
     numbers: dict[Hashable, int] = {}
 
-    def is_independent(loop: For) -> bool:
+    def marked(loop: For) -> For:
         inside = _mentions((loop,))
         own = {var for stmt in statements((loop,)) for var in targets(stmt)}
-        if breaks_out(loop.body) or any(inside[var] < everywhere[var] for var in own):
-            return False
+        shared = [var for var in own if inside[var] < everywhere[var]]
+        holds = all(var.type.is_int for var in shared) and not breaks_out(loop.body) and is_disjoint(loop, own)
+        return replace(loop, independent=holds and not shared, disjoint=holds and bool(shared))
+
+    def is_disjoint(loop: For, own: set[Var]) -> bool:
         made = [access for stmt in statements(loop.body) for access in accesses_of(stmt, accesses)]
         made = [access for access in made if not (access.kind is Kind.PRIVATE and access.root in own)]
         try:
@@ -46,7 +49,7 @@ def annotate(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
 
     def visit(stmt: Stmt) -> Stmt:
         if isinstance(stmt, For):
-            stmt = replace(stmt, independent=is_independent(stmt))
+            stmt = marked(stmt)
         elif isinstance(stmt, Load | Store | Copy | Fill):
             groups = {_group(access) for access in accesses_of(stmt, accesses)}
             number = numbers.setdefault(groups.pop(), len(numbers)) if len(groups) == 1 and None not in groups else None

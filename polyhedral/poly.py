@@ -39,6 +39,7 @@ class Atom:
     is_affine: bool = False  # its cases define it exactly
     is_cursor: bool = False  # an inner loop carries it, by steps that vary
     pointer: Expr | None = None  # what it is the address of, if it is one
+    source: Expr | None = None  # what it is the signed value of, if it is opaque
     rank: tuple[float, int] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -134,6 +134,7 @@ class Values:
                 limits=limits_of(expr.type, signed=signed),
                 is_cursor=expr in self.flow.heads and expr not in self.flow.launch.carried,
                 pointer=expr if expr.type is Type.PTR else None,
+                source=expr if signed else None,
             )
             self.relations.describe(atom, expr, signed=signed)
         return self._atoms[expr, signed]
