@@ -250,8 +250,10 @@ static void start_timing(struct launch *launch)
 /* A batch of one image, say: the threads are better used by the loops inside. */
 static bool leaves_threads_idle(const struct launch *launch, const struct menu *menu)
 {
-    enum { HEAVY_ITERATION = 1 << 16 };
+    enum { HEAVY_ITERATION = 1 << 16, HUGE_ITERATION = 1 << 20 };
     const struct xcc_shape *shape = &launch->job.shape;
+    if (launch->job.info->flags & XCC_YIELDS && !menu->forced && shape->work / HUGE_ITERATION >= shape->count)
+        return true;
     bool nested = launch->job.info->flags & XCC_NESTED && !menu->forced;
     return nested && shape->work / HEAVY_ITERATION >= shape->count && shape->count < menu->threads();
 }

@@ -246,7 +246,10 @@ enum xcc_loop_flags {
 
     /* Some piece besides the kernels, such as the inspector, accesses the program's memory. That does
      * not count the loads of `prepare` that it announces through shape->fetch. */
-    XCC_HOST_ACCESSES = 32
+    XCC_HOST_ACCESSES = 32,
+
+    /* Nearly all its work is in loops that have launches of their own, and better kernels. */
+    XCC_YIELDS = 64
 };
 
 /* All that is constant about a loop. The frame is the loop's own data: its inputs, which the
