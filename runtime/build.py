@@ -12,6 +12,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ ANCHOR = "xcc_runtime_anchor"
 
 _SOURCES = Path(__file__).parent
 _SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran")
+_WEBGPU_LIBRARY = "wgpu/resources/libwgpu_native-release.so"
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")
 
 
@@ -37,6 +39,7 @@ def runtime_archive(compiler: Sequence[str]) -> Path:
     The archive appears whole or not at all, so any number of builds may ask at once.
     Raises RuntimeBuildError.
     """
+    compiler = [*compiler, *_webgpu_flags()]
     name = f"runtime-{_cache_key(compiler)}.a"
     for folder in _cache_folders():
         if os.path.isfile(folder / name):
@@ -49,6 +52,18 @@ def runtime_archive(compiler: Sequence[str]) -> Path:
     if not _publish(folder / name, contents):
         raise RuntimeBuildError(f"cannot write xcc's runtime to {folder}; set XDG_CACHE_HOME to a writable folder")
     return folder / name
+
+
+def webgpu_library() -> Path | None:
+    """wgpu-native, in the `wgpu` package. Importing that, or even `importlib.util`, would slow every link."""
+    candidates = (os.path.join(folder, _WEBGPU_LIBRARY) for folder in sys.path if os.path.isabs(folder))
+    return next((Path(path).resolve() for path in candidates if os.path.isfile(path)), None)
+
+
+def _webgpu_flags() -> list[str]:
+    """The path goes into the runtime alone, so objects are the same wherever xcc is installed."""
+    path = webgpu_library()
+    return [] if path is None else ['-DXCC_WGPU_WHEEL="' + "".join(f"\\{byte:03o}" for byte in bytes(path)) + '"']
 
 
 def _cache_key(compiler: Sequence[str]) -> str:
