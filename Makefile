@@ -12,7 +12,7 @@ PACKAGES := audit cfe codegen driver ir polyhedral runtime
 # The checkers follow folders, not the installed mapping, so they get a folder named xcc.
 TREE := build/lint
 
-.PHONY: demo test lint lint-python lint-c bench fuzz lock clean
+.PHONY: demo test lint lint-python lint-c bench fuzz stand-in lock clean
 
 demo: $(READY)
 	@$(BIN)/python benchmarks/demo.py
@@ -39,6 +39,9 @@ bench: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz --count 10000 $(ARGS)
+
+stand-in: $(READY)
+	@$(BIN)/python -m tests.gpu.cuda.stand_in
 
 # Needs uv.
 lock:
