@@ -38,5 +38,6 @@ def _loop(verdict: Verdict) -> dict[str, object]:
         "reductions": verdict.reductions,
         "private": verdict.private,
         "workers": verdict.workers,
+        "excluded_workers": dict(verdict.excluded),
         "kernels": verdict.kernels,
     }

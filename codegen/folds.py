@@ -6,14 +6,14 @@ the loop's results just as an iteration would. So one rule, `_combine`, serves b
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xcc.ir.build import Names, any_of, cast, const, identity, negate, offset, op
 from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Expr, If, Load, Opcode, Stmt, Store, Type, Var
-from xcc.ir.plan import Fold, Reduction, fold_results
+from xcc.ir.plan import Fold, Reduction, fold_inputs, fold_results
 
-_SLOT_BYTES = 8
+SLOT_BYTES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,34 +45,61 @@ def lower_folds(folds: tuple[Fold, ...], partial: Var, names: Names) -> Folding:
     sums: dict[Var, Opcode] = {}
     selections: list[Var] = []
     for fold in folds:
-        state = tuple(names.var(var.name, var.type) for var in fold_results((fold,)))
+        start += (fresh := new_state(fold, names))
+        state = [stmt.target for stmt in fresh]
         if isinstance(fold, Reduction):
-            start.append(Assign(state[0], identity(fold.code, state[0].type)))
-            step += _combine(replace(fold, result=state[0]), FALSE)
+            step += fold_into(fold, state, fold_inputs((fold,)))
             merge += _combine(replace(fold, value=state[0]), FALSE)
             sums[state[0]] = fold.code
-            continue
-        offered, forced = names.var("offered", Type.I1), names.var("forced", Type.I1)
-        start += (Assign(var, const(var.type, 0)) for var in (*state, offered, forced))
-        # The first offer and every forced one win, so only a winner has to be noted.
-        notes = (Assign(offered, TRUE), Assign(forced, op(Opcode.OR, forced, fold.forced)))
-        in_order += _combine(replace(fold, results=state), negate(offered), notes)
-        selections += (*state, offered, forced)
-        merge += _combine(replace(fold, values=state, offered=offered, forced=forced), FALSE)
-
-    stores: list[Stmt] = []
-    loads: list[Stmt] = []
-    for slot, var in enumerate(stmt.target for stmt in start):
-        address = offset(partial, slot * _SLOT_BYTES)
-        if var.type is Type.I1:
-            byte = names.var("", Type.I8)
-            stores.append(Store(address, cast(Opcode.ZEXT, Type.I8, var)))
-            loads += (Load(byte, address), Assign(var, cast(Opcode.TRUNC, Type.I1, byte)))
         else:
-            stores.append(Store(address, var))
-            loads.append(Load(var, address))
-    carried = Carried(sums, selections)
-    return Folding(tuple(start), (*step, *in_order), tuple(stores), (*loads, *merge), len(start) * _SLOT_BYTES, carried)
+            in_order += fold_into(fold, state, fold_inputs((fold,)))
+            selections += state
+            merge += _combine(replace(fold, values=tuple(state[:-2]), offered=state[-2], forced=state[-1]), FALSE)
+
+    held = [stmt.target for stmt in start]
+    end, merged = _stored(held, partial), (*_loaded(held, partial, names), *merge)
+    return Folding(tuple(start), (*step, *in_order), end, merged, len(held) * SLOT_BYTES, Carried(sums, selections))
+
+
+def new_state(fold: Fold, names: Names) -> list[Assign]:
+    """The state of no iterations. It has a variable for each of the fold's inputs, and a slot for each in a partial."""
+    state = [names.var(var.name, var.type) for var in fold_results((fold,))]
+    if isinstance(fold, Reduction):
+        return [Assign(state[0], identity(fold.code, state[0].type))]
+    state += (names.var("offered", Type.I1), names.var("forced", Type.I1))
+    return [Assign(var, const(var.type, 0)) for var in state]
+
+
+def fold_into(fold: Fold, state: Sequence[Var], later: Sequence[Expr]) -> Body:
+    """`later` are the fold's inputs in the next iteration, or the state of the next few."""
+    if isinstance(fold, Reduction):
+        return _combine(Reduction(state[0], fold.code, later[0]), FALSE)
+    *results, offered, forced = state
+    offer = replace(fold, results=tuple(results), values=tuple(later[:-2]), offered=later[-2], forced=later[-1])
+    # The first offer and every forced one win, so only a winner has to be noted.
+    return _combine(offer, negate(offered), (Assign(offered, TRUE), Assign(forced, op(Opcode.OR, forced, later[-1]))))
+
+
+def combine_partials(folds: Sequence[Fold], earlier: Var, later: Var, names: Names) -> Body:
+    """Folds the partial result at `later` into that at `earlier`."""
+    first, second = ([[stmt.target for stmt in new_state(fold, names)] for fold in folds] for _ in range(2))
+    steps = (stmt for parts in zip(folds, first, second, strict=True) for stmt in fold_into(*parts))
+    held, offers = ([var for state in states for var in state] for states in (first, second))
+    return (*_loaded(held, earlier, names), *_loaded(offers, later, names), *steps, *_stored(held, earlier))
+
+
+def _stored(held: Sequence[Var], partial: Var) -> Body:
+    values = (cast(Opcode.ZEXT, Type.I8, var) if var.type is Type.I1 else var for var in held)
+    return tuple(Store(offset(partial, slot * SLOT_BYTES), value) for slot, value in enumerate(values))
+
+
+def _loaded(held: Sequence[Var], partial: Var, names: Names) -> Body:
+    loads: list[Stmt] = []
+    for slot, var in enumerate(held):
+        byte = names.var("", Type.I8) if var.type is Type.I1 else var
+        loads.append(Load(byte, offset(partial, slot * SLOT_BYTES)))
+        loads += () if byte is var else (Assign(var, cast(Opcode.TRUNC, Type.I1, byte)),)
+    return tuple(loads)
 
 
 def _combine(fold: Fold, is_first: Expr, on_winning: Body = ()) -> Body:

@@ -6,17 +6,18 @@ The C around them provides `shape`, `services` and `spans`, and returns zero for
 from __future__ import annotations
 
 from xcc.codegen.c_printer import Externals, Printer
-from xcc.ir.nodes import TRUE, Describe, Op, Opcode, Require, Separate, Stmt, Touch, Var
+from xcc.ir.nodes import TRUE, Describe, Load, Op, Opcode, Require, Separate, Stmt, Touch, Var
 
 _CHECKED = {Opcode.CHECKED_ADD: "add", Opcode.CHECKED_MUL: "mul"}
 
 
 class GuardPrinter(Printer):
-    """`index` is the iteration that a `Touch` speaks of."""
+    """`index` is the iteration that a `Touch` speaks of. If it `announces`, it tells the runtime of each load first."""
 
-    def __init__(self, externals: Externals, index: Var) -> None:
+    def __init__(self, externals: Externals, index: Var, *, announces: bool = False) -> None:
         super().__init__(externals, speculative=True)
         self._index = index
+        self._announces = announces
         self.overflow = self.local("_Bool", "overflow", " = 0")
 
     def operation(self, node: Op) -> str:
@@ -33,6 +34,9 @@ class GuardPrinter(Printer):
                 self.line(f"if ({self.overflow}) return 0;")
             case Require(condition):
                 self.line(f"if (!{self.expr(condition)} || {self.overflow}) return 0;")
+            case Load(target, address) if self._announces:
+                self.line(f"if (shape->fetch) shape->fetch((long){self.expr(address)}, {target.type.size});")
+                super().statement(stmt)
             case Describe():
                 self._describe(stmt)
             case Separate(pairs) if pairs:

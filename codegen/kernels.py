@@ -10,7 +10,11 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from xcc.codegen.addresses import known_factors
+from xcc.codegen.addresses import known_factors, split
+from xcc.codegen.aliasing import accesses
+from xcc.codegen.gpu.embed import Devices, DeviceWriter, compile_for_devices, joined_flags
+from xcc.codegen.gpu.lower import TileVariables
+from xcc.ir.options import Options
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
 from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Effort, Kernel, Tile, choose_kernels
@@ -19,7 +23,7 @@ from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Loop, Op, Opcode, Stmt, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan, Target, fold_results
 from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
 
@@ -50,10 +54,11 @@ __attribute__((weak, visibility("hidden"))) void xcc_ran(struct xcc_loop *loop, 
 class KernelUnit:
     text: str
     descriptions: tuple[tuple[str, ...], ...]  # for each plan, a phrase for each form of kernel
+    devices: tuple[Devices, ...]  # for each plan
 
 
 def emit_kernels(
-    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int | None
+    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int | None, options: Options
 ) -> KernelUnit:
     """For each (symbol, plan), defines `struct xcc_loop SYMBOL`, `SYMBOL_launch` and `SYMBOL_ran`.
 
@@ -64,14 +69,16 @@ def emit_kernels(
     isas = instruction_sets(target)[: 1 if simd_lines is None else None]
     simd_lines = simd_lines or 0
     texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
+    devices = [Devices()] * len(plans)
     for number in sorted(range(len(plans)), key=lambda number: _coolness(plans[number][1])):
         symbol, plan = plans[number]
         is_minor = plan.is_nested or plan.is_doubtful
         effort = Effort.PLAIN if simd_lines <= 0 else Effort.ONE_FORM if is_minor else Effort.FULL
-        loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals)
+        loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals, options)
         texts[number], descriptions[number] = loop.text(), loop.descriptions()
+        devices[number] = loop.devices
         simd_lines -= loop.simd_lines
-    return KernelUnit("\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions))
+    return KernelUnit("\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices))
 
 
 def _coolness(plan: Plan) -> tuple[bool, bool, int]:
@@ -90,6 +97,13 @@ def _uses_floats(listed: Sequence[Stmt]) -> bool:
     return computes or any(isinstance(stmt, Call) for stmt in listed)
 
 
+def _has_host_accesses(plan: Plan) -> bool:
+    """Besides those to its own buffers. The guard's loads do not count, since it announces each."""
+    own = {buffer.pointer for buffer in plan.buffers}
+    made = accesses((*plan.inspector, *plan.before, *plan.drain, *plan.finish))
+    return any(not isinstance(access, Load | Store) or split(access.address)[0] not in own for access in made)
+
+
 def _bit_pattern(var: Var) -> Expr:
     bits = cast(Opcode.BITCAST, Type(f"i{var.type.bits}"), var) if var.type.is_float else var
     return to_i64(bits, signed=False)
@@ -99,7 +113,7 @@ class _LoopWriter:
     """The text of one plan. Its static names start with `prefix`."""
 
     def __init__(
-        self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], effort: Effort, externals: Externals
+        self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], effort: Effort, externals: Externals, options: Options
     ) -> None:
         self._prefix, self._symbol, self._plan, self._externals = prefix, symbol, plan, externals
         names = self._names = Names("k", _FIRST_LABEL)
@@ -124,7 +138,11 @@ class _LoopWriter:
         loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
         tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known, known_factors(plan.setup))
         kernels = choose_kernels(tile, isas, effort, names)
-        self._inspector, *placed = self._scratch.place_each([plan.inspector, *(kernel.body for kernel in kernels)])
+        tile_variables = TileVariables(self._begin, self._end, self._scratch.base)
+        self.devices = compile_for_devices(plan, options.workers, tile_variables, names, exact=not options.fast_math)
+        survey = self.devices.plan.survey if self.devices.plan else ()
+        alternatives = [plan.inspector, survey, *(kernel.body for kernel in kernels)]
+        self._inspector, self._survey, *placed = self._scratch.place_each(alternatives)
         self._kernels = [replace(kernel, body=body) for kernel, body in zip(kernels, placed, strict=True)]
 
         layout = (*self._scratch.setup, *self._buffer.setup)
@@ -150,10 +168,15 @@ class _LoopWriter:
             "drain": self._serial("drain", "void *scratch", plan.drain),
             "finish": self._serial("finish", "void *buffer", plan.finish, [port.var for port in plan.outputs]),
         }
+        device = DeviceWriter(self._prefix, plan, self._externals, self._enter)
+        describing = device.functions(self.devices.plan, self._survey, self._names) if self.devices.plan else ""
         pieces["prepare"] = self._prepare()  # last, when the others have asked for their members
         functions = "\n".join([*kernels, *filter(None, pieces.values())])
         identity = hashlib.sha256(functions.replace(self._prefix, "").encode()).hexdigest()[:16]
         info = self._info([name for name, text in pieces.items() if text], identity)
+        if self.devices.plan:
+            codes = [code for codes in self.devices.codes.values() for code in codes]
+            functions = "\n".join([functions, describing, device.tables(self.devices.plan, codes)])
         return "\n".join([self._frame_type(), functions, info, self._entries()])
 
     def _tile_loop(self, body: Body) -> For:
@@ -252,7 +275,7 @@ class _LoopWriter:
 
     def _prepare(self) -> str:
         plan, setup = self._plan, self._setup
-        printer = GuardPrinter(self._externals, plan.index)
+        printer = GuardPrinter(self._externals, plan.index, announces=self.devices.plan is not None or plan.is_cpu_only)
         inputs = {port.var for port in plan.inputs}
         kept = [var for var in assigned_in(setup) if var in self._members]
         printer.line(f"struct {self._prefix}_frame *frame = opaque;")
@@ -304,9 +327,10 @@ class _LoopWriter:
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_NESTED": plan.stages.has_inner_launches if plan.stages else is_nested,
             "XCC_USES_FLOATS": _uses_floats(everything),
+            "XCC_HOST_ACCESSES": _has_host_accesses(plan),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
         }
-        return " | ".join(name for name, holds in flags.items() if holds) or "0"
+        return joined_flags(flags)
 
     def _info(self, pieces: Sequence[str], identity: str) -> str:
         plan, prefix = self._plan, self._prefix
@@ -339,6 +363,7 @@ class _LoopWriter:
             **{name: f"{prefix}_{name}" for name in pieces},
             "kernels": f"{prefix}_kernels",
             "kernel_count": len(rows),
+            "device": f"&{prefix}_device" if self.devices.plan else 0,
         }
         lines = [f"static const struct xcc_kernel {prefix}_kernels[] = {{", *rows, "};", ""]
         lines.append(f"static const struct xcc_loop_info {prefix}_info = {{")

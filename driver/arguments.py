@@ -10,7 +10,7 @@ import os
 from xcc.driver.errors import UsageError
 
 WORKERS = ("cpu", "cuda", "vulkan", "webgpu", "metal", "remote")
-WORKERS_WITH_KERNELS = ("cpu",)
+WORKERS_WITH_KERNELS = ("cpu", "cuda", "vulkan", "webgpu")
 
 # Options whose next argument could be mistaken for an option or an input.
 _TAKES_VALUE = frozenset(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from pathlib import Path
 
 from xcc.driver.errors import UsageError
@@ -21,6 +22,11 @@ def emit(session: Session, folder: Path, source: str, translation: Translation, 
         session.publish(folder / f"{name}.host.c", origin + undefined + host)
         session.publish(folder / f"{name}.kernels.c", os.fsencode(translation.kernels))
         session.publish(folder / f"{name}.plans.txt", os.fsencode(translation.plans))
+        seen: Counter[str] = Counter()
+        for loc, code in translation.codes:
+            seen[suffix := f"{loc.line}.{code.format.value}"] += 1
+            another = f"-{seen[suffix]}" * (seen[suffix] > 1)
+            session.publish(folder / f"{name}.{loc.line}{another}.{code.format.value}", code.data)
     except OSError as error:
         raise UsageError(f"cannot write to '{folder}' for -fxcc-emit: {error.strerror}") from None
 

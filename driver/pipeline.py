@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from xcc.cfe.front_end import FrontEnd
 from xcc.cfe.loops import SourceLoop, find_loops
 from xcc.cfe.tokens import Source
+from xcc.codegen.gpu.embed import Devices
+from xcc.codegen.gpu.kernel import Code
 from xcc.codegen.host import Launch, emit_host
 from xcc.codegen.kernels import SIMD_LINES, emit_kernels
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Region
 from xcc.ir.printer import show_plan
-from xcc.ir.verdict import Outcome, Reason, Refusal, Verdict
+from xcc.ir.verdict import Loc, Outcome, Reason, Refusal, Verdict
 from xcc.ir.verify import verify_plan, verify_region
 from xcc.ir.walk import statements
 from xcc.polyhedral.prove import prove
@@ -34,6 +36,7 @@ class Translation:
     kernels: str = ""  # C, for xcc's flags
     stubs: bytes = b""  # appended to `host`, lets it link without `kernels`
     plans: str = ""  # the IR of the plans, readable
+    codes: tuple[tuple[Loc, Code], ...] = ()  # of the kernels for devices, each with its loop's place
 
 
 def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], str], options: Options) -> Translation:
@@ -54,18 +57,20 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
     digest = hashlib.sha256(
-        repr((plans, options.simd, sorted(front_end.target.features))).encode() + preprocessed
+        repr((plans, options.simd, options.fast_math, options.workers, sorted(front_end.target.features))).encode() + preprocessed
     ).hexdigest()[:16]
     launches = [
         Launch(f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end, source.line_marker(loop.start))
         for loop, plan in proved
     ]
     named = [(launch.symbol, launch.plan) for launch in launches]
-    unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None)
+    unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None, options)
+    made = dict(zip((loop.number for loop, _ in proved), zip(unit.descriptions, unit.devices, strict=True), strict=True))
     host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
-    forms = {loop.number: phrases for (loop, _), phrases in zip(proved, unit.descriptions, strict=True)}
-    verdicts = _verdicts(loops, functions, results, forms)
-    return Translation(verdicts, host.text.encode("latin-1"), unit.text, host.stubs.encode("latin-1"), plans)
+    verdicts = _verdicts(loops, functions, results, made)
+    codes = tuple((loop.loc, code) for loop, _ in proved for its in made[loop.number][1].codes.values() for code in its)
+    text, stubs = host.text.encode("latin-1"), host.stubs.encode("latin-1")
+    return Translation(verdicts, text, unit.text, stubs, plans, codes)
 
 
 def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:
@@ -111,7 +116,7 @@ def _verdicts(
     loops: Sequence[SourceLoop],
     functions: Sequence[str],
     results: Sequence[Plan | Refusal],
-    forms: Mapping[int, tuple[str, ...]],
+    made: Mapping[int, tuple[tuple[str, ...], Devices]],
 ) -> tuple[Verdict, ...]:
     verdicts = []
     for loop, function, result in zip(loops, functions, results, strict=True):

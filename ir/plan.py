@@ -109,11 +109,13 @@ class Scratch:
     """`size` bytes, aligned to 64, that each thread has to itself for the whole launch.
 
     `pointer` is read by `body` and `drain`. `size` is a constant or a variable of `setup`.
+    It holds a histogram's bins: `body` only applies `addition` to them, each with a load and then a store.
     """
 
     pointer: Var
     size: Expr
     zeroed: bool
+    addition: Opcode = Opcode.ADD
 
 
 @dataclass(frozen=True, slots=True)

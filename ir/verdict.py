@@ -88,3 +88,4 @@ class Verdict:
     private: tuple[str, ...] = ()
     workers: tuple[str, ...] = ()
     kernels: tuple[str, ...] = ()  # a phrase for each form of kernel, such as "SIMD across `j`"
+    excluded: tuple[tuple[str, str], ...] = ()  # each worker that was asked for but has no kernel, with the reason

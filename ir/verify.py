@@ -26,6 +26,7 @@ from xcc.ir.nodes import (
     Opcode,
     Require,
     Separate,
+    Space,
     Stmt,
     Store,
     Touch,
@@ -112,6 +113,8 @@ def _check_statement(stmt: Stmt, known: set[Var], labels: frozenset[int]) -> Non
     for expr in given:
         _check_expression(expr, known)
     wanted = (stmt.target.type,) if isinstance(stmt, Assign) else _SIGNATURES.get(type(stmt), ())
+    if isinstance(stmt, Load | Store) and stmt.site.space is not Space.HOST:
+        wanted = (Type.I32,)
     if any(kind not in (None, expr.type) for kind, expr in zip(wanted, given, strict=False)):
         raise InvalidIRError(f"an operand has the wrong type: {show_body((stmt,)).splitlines()[0]}")
     if isinstance(stmt, Break) and stmt.label not in labels:

@@ -58,11 +58,13 @@ def histograms(
     """Each thread's bins, and how they are added to the program's."""
     scratch: list[Scratch] = []
     drains: list[Stmt] = []
-    for replica in (replica for replica in replicas if replica.addition):
+    for replica in replicas:
+        if not replica.addition:
+            continue
         name = f"the bins of {array_name(replica.accesses[0].site)}"
         draft.private[name] = None
         size = checked_size(draft, replica.high - replica.low, name, LARGEST_HISTOGRAM)
-        scratch.append(Scratch(replica.pointer, size, zeroed=True))
+        scratch.append(Scratch(replica.pointer, size, zeroed=True, addition=replica.addition[0]))
         drains += drain(replica, pointer(replica.low, replica.root), size, draft.names)
     return tuple(scratch), tuple(drains)
 

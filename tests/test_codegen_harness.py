@@ -12,6 +12,7 @@ from xcc.codegen import forms
 from xcc.codegen.kernels import emit_kernels
 from xcc.ir.build import i64, op
 from xcc.ir.nodes import Assign, Load, Opcode, Site, Store, Type, Var
+from xcc.ir.options import Options
 from xcc.ir.plan import Binding, Plan, Port, Target
 from xcc.ir.verdict import Loc
 
@@ -116,7 +117,7 @@ def address(base, *terms, plus=0):
 
 
 def unit_of(plans, arch="x86_64"):
-    return emit_kernels([(f"loop{k}", plan) for k, plan in enumerate(plans)], Target(arch, frozenset()), ABI, 1 << 30)
+    return emit_kernels([(f"loop{k}", plan) for k, plan in enumerate(plans)], Target(arch, frozenset()), ABI, 1 << 30, Options())
 
 
 def run_kernels(plans, folder, n=19):

@@ -1,0 +1,9 @@
+"""Hands a device kernel to the back end of each worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from xcc.codegen.gpu.kernel import Code, DeviceKernel
+
+BACK_ENDS: Mapping[str, Callable[[DeviceKernel], tuple[Code, ...]]] = {}

@@ -1,0 +1,179 @@
+"""From a plan to a device kernel, and to the host code that describes a tile of it. The passes run in this order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from xcc.codegen.addresses import Factors, known_factors, split
+from xcc.codegen.aliasing import Aliasing
+from xcc.codegen.gpu.arena import Arena
+from xcc.codegen.gpu.bulk import Splitter
+from xcc.codegen.gpu.calls import without_library_calls
+from xcc.codegen.gpu.checks import with_defined_operations, with_float_tests
+from xcc.codegen.gpu.grid import Axis, fastest_first, spread_inner_loops
+from xcc.codegen.gpu.host_values import HostValues
+from xcc.codegen.gpu.intervals import Interval, Intervals
+from xcc.codegen.gpu.kernel import ARENA, GIVES_UP, GROUP_NUMBER, GROUP_SIZE, LANE, DeviceKernel, Unsuited
+from xcc.codegen.gpu.narrow import i32, low_half, narrowed, with_plain_loops, without_pointers
+from xcc.codegen.gpu.paths import Paths
+from xcc.codegen.gpu.pointers import Pointers
+from xcc.codegen.gpu.reduce import fold_in_groups
+from xcc.codegen.gpu.survey import make_survey
+from xcc.codegen.gpu.uniforms import FIRST_ITEM, ITEMS, STATUS, with_uniforms
+from xcc.codegen.gpu.windows import Window, WindowFinder
+from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses
+from xcc.codegen.promote import promote_invariants
+from xcc.codegen.tidy import size_of, tidy
+from xcc.codegen.unroll import unroll_short_loops
+from xcc.ir.build import Names, cast, i64, op
+from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, For, If, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.plan import Plan
+from xcc.ir.tidy import remove_dead
+from xcc.ir.walk import assigned_in, rewrite, statements, substitute_in
+
+C = Opcode
+
+_LARGEST_BODY = 3000  # statements and operations
+_LONGEST_UNROLLED = 16  # so that a small private array can become variables
+_MOST_ITEMS = 1 << 30  # of one iteration
+
+
+@dataclass(frozen=True, slots=True)
+class TileVariables:
+    """What the host's code knows a tile by. `scratch` is the address that the plan's scratch starts at."""
+
+    begin: Var
+    end: Var
+    scratch: Var
+
+
+@dataclass(frozen=True, slots=True)
+class DevicePlan:
+    """The expressions are the host's, and have their values once `describe` has run."""
+
+    kernel: DeviceKernel
+    windows: tuple[Window, ...]
+    describe: Body
+    survey: Body  # runs last
+    values: Sequence[tuple[int, Expr]]  # the loop's own uniforms, by offset
+    items_per_iteration: Expr
+    private_bytes: Expr
+    needs_apart: bool
+
+
+def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> DevicePlan:
+    """Raises `Unsuited` if no device can run the loop."""
+    if plan.is_cpu_only:
+        raise Unsuited("its schedule is for CPUs")
+    if size_of(plan.body) > _LARGEST_BODY:
+        raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
+    bins: dict[Expr, Opcode] = {area.pointer: area.addition for area in plan.scratch}
+    given = (*(port.var for port in plan.inputs), *(area.pointer for area in (*plan.scratch, *plan.buffers)))
+    host = HostValues((*given, *assigned_in(plan.setup), tile.begin, tile.end, tile.scratch), names)
+    factors, aliasing = known_factors(plan.setup), Aliasing()
+    thread, item, label = names.var("thread", Type.I32), names.var("item", Type.I32), names.label()
+    folding = fold_in_groups(plan.folds, op(C.SUB, item, LANE), names)
+
+    # The work of one thread, still on the host's addresses.
+    body = _simplified(without_library_calls(plan.body, label, names, exact=exact), folding.offers, factors, names)
+    body = host.hoist(body)
+    splitter = Splitter(body, plan.index, Pointers(body, bins), factors, names)
+    body, inner = splitter.body, list[Axis]()
+    if not plan.folds:
+        body, inner = spread_inner_loops(body, plan.index, host, aliasing, names)
+    body = _distinct(_promoted(body, bins, aliasing, names))
+    rows = Axis(names.var("row", Type.I64), host.keep(op(C.SUB, tile.end, tile.begin)))
+
+    # What it reaches.
+    pointers, paths = Pointers(body, bins), Paths(body, host)
+    bounds = {plan.index: Interval(tile.begin, host.keep(op(C.SUB, tile.end, i64(1))))}
+    bounds |= {axis.index: Interval(i64(0), host.keep(op(C.SUB, axis.count, i64(1)))) for axis in inner}
+    finder = WindowFinder(paths, Intervals(paths, bounds, host), host, list(bounds), _whole_objects(plan, host))
+    windows = finder.find(pointers)
+    iteration = op(C.ADD, tile.begin, rows.index)
+    survey = make_survey(body, [rows, *inner], windows, pointers, aliasing, names)
+    survey = substitute_in(survey, {plan.index: iteration})
+
+    # The same on a device.
+    order = fastest_first(substitute_in(body, {plan.index: rows.index}), [rows, *inner])
+    arena = Arena(windows, pointers, bins, tile.scratch, thread, label, factors, host, names)
+    body = with_defined_operations(arena.place(body), label, names)
+    body = with_float_tests(body, label, names) if exact else body
+    body = (*_coordinates(item, order, names), Assign(plan.index, iteration), *with_plain_loops(body, label, names))
+    whole = (
+        Assign(thread, op(C.ADD, op(C.MUL, GROUP_NUMBER, i32(GROUP_SIZE)), LANE)),
+        Assign(item, op(C.ADD, FIRST_ITEM, thread)),
+        *folding.start,
+        If(op(C.ULT, item, ITEMS), (Block(label, body),)),
+        *folding.end,
+        If(GIVES_UP, (Store(STATUS, i32(1), ARENA),)),
+    )
+    uniforms = with_uniforms(remove_dead(narrowed(without_pointers(whole), names)), len(windows.listed), host, names)
+    kernel = DeviceKernel((Assign(GIVES_UP, FALSE), *uniforms.body), uniforms.size, folding.group_bytes, exact)
+
+    items = host.keep(reduce(lambda total, axis: op(C.CHECKED_MUL, total, axis.count), inner, i64(1)))
+    for count in (items, *(axis.count for axis in inner)) if inner else ():
+        host.require(op(C.ULT, op(C.SUB, count, i64(1)), i64(_MOST_ITEMS)))
+    needs_apart = aliasing.needs_apart or splitter.needs_apart
+    return DevicePlan(
+        kernel, windows.listed, tuple(host.statements), survey, uniforms.values, items, arena.private_bytes, needs_apart
+    )
+
+
+def _simplified(body: Body, offers: Sequence[tuple[Var, Expr]], factors: Factors, names: Names) -> Body:
+    """A tidy body that ends by assigning the `offers`, and has made variables of the arrays that it can."""
+    # These passes keep no variable for a later reader, so meanwhile each offer is a store to a place of its own.
+    places: dict[Expr, Var] = {names.var("", Type.PTR): var for var, _ in offers}
+    body = tidy((*body, *(Store(place, value) for place, (_, value) in zip(places, offers, strict=True))))
+    if any(isinstance(stmt, Alloc) for stmt in statements(body)):
+        unrolled = tidy(split_bulk_accesses(body, factors, names))
+        for _ in range(2):
+            unrolled = tidy(unroll_short_loops(unrolled, _LONGEST_UNROLLED, names))
+        dissolved = tidy(dissolve_private_arrays(unrolled, names))
+        body = dissolved if _allocations(dissolved) < _allocations(body) else body
+
+    def visit(stmt: Stmt) -> Body:
+        is_offer = isinstance(stmt, Store) and stmt.address in places
+        return (Assign(places[stmt.address], stmt.value),) if is_offer and isinstance(stmt, Store) else (stmt,)
+
+    return rewrite(body, visit)
+
+
+def _allocations(body: Body) -> int:
+    return sum(isinstance(stmt, Alloc) for stmt in statements(body))
+
+
+def _promoted(body: Body, bins: Collection[Expr], aliasing: Aliasing, names: Names) -> Body:
+    """Keeps a sum such as `c[i][j] += ...` in a register. A bin must still be added to, not stored."""
+    loops = (stmt for stmt in statements(body) if isinstance(stmt, For | Loop))
+    stores = any(isinstance(stmt, Store) for loop in loops for stmt in statements(loop.body))
+    return promote_invariants(body, aliasing, names) if stores and not bins else body
+
+
+def _distinct(body: Body) -> Body:
+    """The later passes know a statement by its `id`, and equal ones may be one object."""
+    return rewrite(body, lambda stmt: (replace(stmt),))
+
+
+def _whole_objects(plan: Plan, host: HostValues) -> Mapping[Expr, tuple[Var, int]]:
+    """For each uniform pointer into an object of known size, that object's address and size."""
+    objects: dict[Expr, tuple[Var, int]] = {var: (var, size) for var, size in host.table_sizes.items()}
+    objects |= {port.var: (port.var, port.extent) for port in plan.inputs if port.extent is not None}
+    for stmt in (*plan.setup, *host.statements):
+        if isinstance(stmt, Assign) and (root := split(stmt.value)[0]) in objects:
+            objects[stmt.target] = objects[root]
+    return objects
+
+
+def _coordinates(item: Var, axes: Sequence[Axis], names: Names) -> Body:
+    """The first axis changes from each thread to the next."""
+    out: list[Stmt] = []
+    rest: Expr = item
+    for axis in axes[:-1]:
+        count, outer = low_half(axis.count), names.var("", Type.I32)
+        out.append(Assign(outer, op(C.UDIV, rest, count)))
+        out.append(Assign(axis.index, cast(C.ZEXT, Type.I64, op(C.SUB, rest, op(C.MUL, outer, count)))))
+        rest = outer
+    return (*out, Assign(axes[-1].index, cast(C.ZEXT, Type.I64, rest)))
