@@ -12,18 +12,18 @@ from dataclasses import dataclass, replace
 
 from xcc.codegen.addresses import known_factors, split
 from xcc.codegen.aliasing import accesses
-from xcc.codegen.gpu.embed import Devices, DeviceWriter, compile_for_devices, joined_flags
-from xcc.codegen.gpu.lower import TileVariables
-from xcc.ir.options import Options
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
 from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Effort, Kernel, Tile, choose_kernels
+from xcc.codegen.gpu.embed import Devices, DeviceWriter, compile_for_devices, joined_flags
+from xcc.codegen.gpu.lower import TileVariables
 from xcc.codegen.guard_printer import GuardPrinter
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
+from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Target, fold_results
 from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
 
@@ -78,7 +78,9 @@ def emit_kernels(
         texts[number], descriptions[number] = loop.text(), loop.descriptions()
         devices[number] = loop.devices
         simd_lines -= loop.simd_lines
-    return KernelUnit("\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices))
+    return KernelUnit(
+        "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices)
+    )
 
 
 def _coolness(plan: Plan) -> tuple[bool, bool, int]:
@@ -113,7 +115,14 @@ class _LoopWriter:
     """The text of one plan. Its static names start with `prefix`."""
 
     def __init__(
-        self, prefix: str, symbol: str, plan: Plan, isas: tuple[Isa, ...], effort: Effort, externals: Externals, options: Options
+        self,
+        prefix: str,
+        symbol: str,
+        plan: Plan,
+        isas: tuple[Isa, ...],
+        effort: Effort,
+        externals: Externals,
+        options: Options,
     ) -> None:
         self._prefix, self._symbol, self._plan, self._externals = prefix, symbol, plan, externals
         names = self._names = Names("k", _FIRST_LABEL)

@@ -57,7 +57,8 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
     digest = hashlib.sha256(
-        repr((plans, options.simd, options.fast_math, options.workers, sorted(front_end.target.features))).encode() + preprocessed
+        repr((plans, options.simd, options.fast_math, options.workers, sorted(front_end.target.features))).encode()
+        + preprocessed
     ).hexdigest()[:16]
     launches = [
         Launch(f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end, source.line_marker(loop.start))
@@ -65,7 +66,9 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     ]
     named = [(launch.symbol, launch.plan) for launch in launches]
     unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None, options)
-    made = dict(zip((loop.number for loop, _ in proved), zip(unit.descriptions, unit.devices, strict=True), strict=True))
+    made = dict(
+        zip((loop.number for loop, _ in proved), zip(unit.descriptions, unit.devices, strict=True), strict=True)
+    )
     host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
     verdicts = _verdicts(loops, functions, results, made)
     codes = tuple((loop.loc, code) for loop, _ in proved for its in made[loop.number][1].codes.values() for code in its)
@@ -124,6 +127,8 @@ def _verdicts(
             outcome = Outcome.INSIDE if _is_inside(loop, loops, results) else Outcome.SERIAL
             verdicts.append(Verdict(loop.loc, function, loop.depth, outcome, result))
         else:
-            notes = (result.guards, result.reductions, result.private, ("cpu",), forms[loop.number])
-            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes))
+            forms, devices = made[loop.number]
+            notes = (result.guards, result.reductions, result.private, ("cpu", *devices.codes), forms)
+            excluded = tuple(devices.excluded.items())
+            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, excluded))
     return tuple(verdicts)

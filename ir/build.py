@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Iterable
+from functools import reduce
 
 from xcc.ir.nodes import FALSE, TRUE, Const, Expr, Op, Opcode, Type, Var
 
@@ -95,18 +96,17 @@ def negate(condition: Expr) -> Expr:
     return op(C.NOT, condition)
 
 
+def chained(code: Opcode, operands: Iterable[Expr]) -> Expr:
+    """One operation between each two of the operands, from the left. There is at least one operand."""
+    return reduce(lambda first, second: op(code, first, second), operands)
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
-    result: Expr = TRUE
-    for condition in conditions:
-        result = op(C.AND, result, condition)
-    return result
+    return chained(C.AND, (TRUE, *conditions))
 
 
 def any_of(conditions: Iterable[Expr]) -> Expr:
-    result: Expr = FALSE
-    for condition in conditions:
-        result = op(C.OR, result, condition)
-    return result
+    return chained(C.OR, (FALSE, *conditions))
 
 
 def simplified(node: Op) -> Expr:

@@ -117,7 +117,9 @@ def address(base, *terms, plus=0):
 
 
 def unit_of(plans, arch="x86_64"):
-    return emit_kernels([(f"loop{k}", plan) for k, plan in enumerate(plans)], Target(arch, frozenset()), ABI, 1 << 30, Options())
+    return emit_kernels(
+        [(f"loop{k}", plan) for k, plan in enumerate(plans)], Target(arch, frozenset()), ABI, 1 << 30, Options()
+    )
 
 
 def run_kernels(plans, folder, n=19):

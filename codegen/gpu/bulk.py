@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 
 from xcc.codegen.addresses import Factors, factor_of, mentions, polynomial
 from xcc.codegen.aliasing import type_of
 from xcc.codegen.gpu.pointers import Memory, Pointers
-from xcc.ir.build import Names, cast, const, from_i64, i64, offset, op, to_i64
+from xcc.ir.build import Names, cast, chained, const, from_i64, i64, offset, op, to_i64
 from xcc.ir.nodes import Assign, Body, Const, Copy, Expr, Fill, For, If, Load, Opcode, Stmt, Store, Type, Var
 from xcc.ir.walk import assigned_in, rewrite
 
@@ -91,6 +90,11 @@ class Splitter:
             stores = (Store(at, cast(C.TRUNC, Type.I8, op(C.LSHR, whole, shift)), access.site) for at, shift in places)
             return (Assign(whole, value), *stores)
         loads = [Load(self._names.var("", Type.I8), at, access.site) for at, _ in places]
-        parts = (op(C.SHL, cast(C.ZEXT, bits, load.target), shift) for load, (_, shift) in zip(loads, places, strict=True))
-        value = reduce(lambda first, second: op(C.OR, first, second), parts)
-        return (*loads, Assign(access.target, from_i64(kind, value) if kind is Type.PTR else cast(C.BITCAST, kind, value)))
+        parts = (
+            op(C.SHL, cast(C.ZEXT, bits, load.target), shift) for load, (_, shift) in zip(loads, places, strict=True)
+        )
+        value = chained(C.OR, parts)
+        return (
+            *loads,
+            Assign(access.target, from_i64(kind, value) if kind is Type.PTR else cast(C.BITCAST, kind, value)),
+        )

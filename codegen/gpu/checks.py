@@ -140,7 +140,9 @@ class _FloatTests:
         self._test(targets(stmt), untested, out)
         defined.update(targets(stmt))
         if isinstance(stmt, If):
-            (then, first), (otherwise, second) = (self.scope(it, untested, defined) for it in (stmt.then, stmt.otherwise))
+            (then, first), (otherwise, second) = (
+                self.scope(it, untested, defined) for it in (stmt.then, stmt.otherwise)
+            )
             out.append(If(stmt.condition, then, otherwise))
             return first | second
         if isinstance(stmt, Block | For | Loop):
@@ -167,8 +169,9 @@ class _FloatTests:
         if isinstance(stmt, For):
             out.append(replace(stmt, body=body))
             return dict(head)
-        # With a device's own NaNs, the loop might never end.
-        out.append(Loop(stmt.label, (*give_up_if(GIVES_UP, self._item), *body), stmt.loc))
+        # With a device's own NaNs, a loop of the program's might never end.
+        way_out = give_up_if(GIVES_UP, self._item) if stmt.loc.line else ()
+        out.append(replace(stmt, body=(*way_out, *body)))
         return {}
 
     def _value(self, expr: Expr, untested: Untested, out: list[Stmt]) -> tuple[Expr, bool]:

@@ -109,11 +109,15 @@ class DeviceWriter:
         lines = []
         for number, code in enumerate(codes):
             lines.append(f"static const char {prefix}_code{number}[] __attribute__((aligned(4))) =")
-            lines += (f"    {c_string(code.data[at : at + _BYTES_A_LINE])}" for at in range(0, len(code.data), _BYTES_A_LINE))
+            lines += (
+                f"    {c_string(code.data[at : at + _BYTES_A_LINE])}" for at in range(0, len(code.data), _BYTES_A_LINE)
+            )
             lines[-1] += ";"
         lines.append(f"static const struct xcc_code {prefix}_codes[] = {{")
         for number, code in enumerate(codes):
-            lines.append(f"    {{XCC_FORMAT_{code.format.name}, {code.needs.value}, {prefix}_code{number}, {len(code.data)}}},")
+            lines.append(
+                f"    {{XCC_FORMAT_{code.format.name}, {code.needs.value}, {prefix}_code{number}, {len(code.data)}}},"
+            )
         windows = ", ".join(f"{{{_window_flags(window)}, {window.alignment}}}" for window in device.windows)
         lines += ("};", f"static const struct xcc_window {prefix}_windows[] = {{{windows or '{0}'}}};")
         flags = {"XCC_DEVICE_NEEDS_APART": device.needs_apart, "XCC_DEVICE_SURVEYS": bool(device.survey)}

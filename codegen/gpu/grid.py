@@ -58,7 +58,9 @@ def _outermost_independent(body: Body, host: HostValues) -> Iterator[For]:
 
 def _one_step(body: Body, labels: Collection[int], index: Var) -> Body:
     def visit(stmt: Stmt) -> Body:
-        return substitute_in(stmt.body, {stmt.index: index}) if isinstance(stmt, For) and stmt.label in labels else (stmt,)
+        return (
+            substitute_in(stmt.body, {stmt.index: index}) if isinstance(stmt, For) and stmt.label in labels else (stmt,)
+        )
 
     return rewrite(body, visit)
 
@@ -67,8 +69,12 @@ def _may_spread(body: Body, loops: Sequence[For], axis: Axis, fixed: Collection[
     if any(polynomial(loop.count) != polynomial(axis.count) for loop in loops):
         return False
     labels = {loop.label for loop in loops}
-    around = list(statements(rewrite(body, lambda stmt: () if isinstance(stmt, For) and stmt.label in labels else (stmt,))))
-    inside = [stmt for stmt in statements(_one_step(tuple(loops), labels, axis.index)) if isinstance(stmt, Load | Store)]
+    around = list(
+        statements(rewrite(body, lambda stmt: () if isinstance(stmt, For) and stmt.label in labels else (stmt,)))
+    )
+    inside = [
+        stmt for stmt in statements(_one_step(tuple(loops), labels, axis.index)) if isinstance(stmt, Load | Store)
+    ]
     stores = [stmt for stmt in inside if isinstance(stmt, Store)]
     if any(isinstance(stmt, Store | Alloc) for stmt in around):
         return False
@@ -91,7 +97,9 @@ def _may_spread(body: Body, loops: Sequence[For], axis: Axis, fixed: Collection[
         step = as_number(stride(store.address, {axis.index}, ()))
         if step is None or abs(step) < type_of(store).size:
             return False
-        if any((polynomial(other.address), type_of(other)) != (polynomial(store.address), type_of(store)) for other in same):
+        if any(
+            (polynomial(other.address), type_of(other)) != (polynomial(store.address), type_of(store)) for other in same
+        ):
             return False
     return True
 
@@ -106,6 +114,8 @@ def fastest_first(body: Body, axes: Sequence[Axis]) -> list[Axis]:
     def adjacency(axis: Axis) -> int:
         accesses = [stmt for stmt in statements(body) if isinstance(stmt, Load | Store)]
         steps = ((as_number(stride(access.address, {axis.index}, ())), access) for access in accesses)
-        return sum(1 + isinstance(access, Store) for step, access in steps if step and abs(step) <= _LARGEST_ADJACENT_STEP)
+        return sum(
+            1 + isinstance(access, Store) for step, access in steps if step and abs(step) <= _LARGEST_ADJACENT_STEP
+        )
 
-    return sorted(reversed(axes), key=adjacency, reverse=True)
+    return sorted(axes, key=adjacency)[::-1]

@@ -78,7 +78,11 @@ class Intervals:
         return self._host.keep(op(code, *args))
 
     def _both(self, code: Opcode, first: Expr | None, second: Expr | None) -> Expr | None:
-        return first if first == second and code in (C.SMIN, C.SMAX) else first and second and self._op(code, first, second)
+        return (
+            first
+            if first == second and code in (C.SMIN, C.SMAX)
+            else first and second and self._op(code, first, second)
+        )
 
     def _either(self, code: Opcode, first: Expr | None, second: Expr | None) -> Expr | None:
         return self._both(code, first, second) or first or second

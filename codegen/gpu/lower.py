@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from xcc.codegen.addresses import Factors, known_factors, split
 from xcc.codegen.aliasing import Aliasing
@@ -27,7 +26,7 @@ from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
-from xcc.ir.build import Names, cast, i64, op
+from xcc.ir.build import Names, cast, chained, i64, op
 from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, For, If, Loop, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
@@ -70,7 +69,11 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     if size_of(plan.body) > _LARGEST_BODY:
         raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
     bins: dict[Expr, Opcode] = {area.pointer: area.addition for area in plan.scratch}
-    given = (*(port.var for port in plan.inputs), *(area.pointer for area in (*plan.scratch, *plan.buffers)))
+    given = (
+        *(port.var for port in plan.inputs),
+        *(area.pointer for area in plan.scratch),
+        *(it.pointer for it in plan.buffers),
+    )
     host = HostValues((*given, *assigned_in(plan.setup), tile.begin, tile.end, tile.scratch), names)
     factors, aliasing = known_factors(plan.setup), Aliasing()
     thread, item, label = names.var("thread", Type.I32), names.var("item", Type.I32), names.label()
@@ -92,16 +95,15 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     bounds |= {axis.index: Interval(i64(0), host.keep(op(C.SUB, axis.count, i64(1)))) for axis in inner}
     finder = WindowFinder(paths, Intervals(paths, bounds, host), host, list(bounds), _whole_objects(plan, host))
     windows = finder.find(pointers)
-    iteration = op(C.ADD, tile.begin, rows.index)
-    survey = make_survey(body, [rows, *inner], windows, pointers, aliasing, names)
-    survey = substitute_in(survey, {plan.index: iteration})
+    iteration = Assign(plan.index, op(C.ADD, tile.begin, rows.index))
+    survey = make_survey(body, iteration, [rows, *inner], windows, pointers, aliasing, names)
 
     # The same on a device.
     order = fastest_first(substitute_in(body, {plan.index: rows.index}), [rows, *inner])
     arena = Arena(windows, pointers, bins, tile.scratch, thread, label, factors, host, names)
     body = with_defined_operations(arena.place(body), label, names)
     body = with_float_tests(body, label, names) if exact else body
-    body = (*_coordinates(item, order, names), Assign(plan.index, iteration), *with_plain_loops(body, label, names))
+    body = (*_coordinates(item, order, names), iteration, *with_plain_loops(body, label, names))
     whole = (
         Assign(thread, op(C.ADD, op(C.MUL, GROUP_NUMBER, i32(GROUP_SIZE)), LANE)),
         Assign(item, op(C.ADD, FIRST_ITEM, thread)),
@@ -113,7 +115,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     uniforms = with_uniforms(remove_dead(narrowed(without_pointers(whole), names)), len(windows.listed), host, names)
     kernel = DeviceKernel((Assign(GIVES_UP, FALSE), *uniforms.body), uniforms.size, folding.group_bytes, exact)
 
-    items = host.keep(reduce(lambda total, axis: op(C.CHECKED_MUL, total, axis.count), inner, i64(1)))
+    items = host.keep(chained(C.CHECKED_MUL, (i64(1), *(axis.count for axis in inner))))
     for count in (items, *(axis.count for axis in inner)) if inner else ():
         host.require(op(C.ULT, op(C.SUB, count, i64(1)), i64(_MOST_ITEMS)))
     needs_apart = aliasing.needs_apart or splitter.needs_apart

@@ -18,7 +18,7 @@ class Memory(Enum):
 
 
 class Pointers:
-    def __init__(self, body: Body, bins: Collection[Var]) -> None:
+    def __init__(self, body: Body, bins: Collection[Expr]) -> None:
         self._own = set(bins) | {stmt.target for stmt in statements(body) if isinstance(stmt, Alloc)}
         self._bins = set(bins)
         self._values: dict[Var, list[Expr]] = defaultdict(list)

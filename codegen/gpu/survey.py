@@ -18,9 +18,9 @@ from xcc.codegen.gpu.pointers import Memory, Pointers
 from xcc.codegen.gpu.windows import Windows
 from xcc.codegen.liveness import carried_by
 from xcc.ir.build import Names, i64, op, to_i64
-from xcc.ir.nodes import Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
+from xcc.ir.nodes import Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type
 from xcc.ir.tidy import remove_dead
-from xcc.ir.walk import assigned_in, breaks_out, operands, rewrite, statements, substitute, targets, variables
+from xcc.ir.walk import assigned_in, breaks_out, operands, rewrite, statements, substitute, substitute_in, targets, variables
 
 C = Opcode
 
@@ -30,9 +30,9 @@ _NO_LOW, _NO_HIGH = i64((1 << 63) - 1), i64(0)
 
 
 def make_survey(
-    body: Body, axes: Sequence[Axis], windows: Windows, pointers: Pointers, aliasing: Aliasing, names: Names
+    body: Body, index: Assign, axes: Sequence[Axis], windows: Windows, pointers: Pointers, aliasing: Aliasing, names: Names
 ) -> Body:
-    """`body` is the work of one thread, and `axes`, outermost first, count through the tile."""
+    """`body` is the work of one thread, and `axes`, outermost first, count through the tile. `index` gives the plan's."""
     surveyed = {number for number, window in enumerate(windows.listed) if window.reach is None}
     if not surveyed:
         return ()
@@ -47,6 +47,7 @@ def make_survey(
 
     sliced = _slice(rewrite(body, visit), pointers)
     _check_reads(sliced, body, pointers, aliasing)
+    sliced = substitute_in(sliced, {index.target: index.value})
     for axis in reversed(axes):
         sliced = (For(names.label(), axis.index, axis.count, sliced),)
     return _coalesced(_widened(sliced), windows, surveyed, names)

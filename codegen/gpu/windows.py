@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from math import gcd
 
 from xcc.codegen.addresses import Monomial, Polynomial, as_number, mentions, polynomial
@@ -18,7 +17,7 @@ from xcc.codegen.gpu.host_values import HostValues
 from xcc.codegen.gpu.intervals import Intervals
 from xcc.codegen.gpu.paths import Path, Paths
 from xcc.codegen.gpu.pointers import Memory, Pointers
-from xcc.ir.build import all_of, i64, op, to_i64
+from xcc.ir.build import all_of, chained, i64, op, to_i64
 from xcc.ir.nodes import FALSE, MAX_DIMS, TRUE, Expr, For, Load, Opcode, Store, Type, Var
 
 C = Opcode
@@ -100,7 +99,8 @@ class WindowFinder:
             for window, accesses in self._clusters(lattice.window, by_constant):
                 add(window, accesses, window)
 
-        listed, numbers = [], {}
+        listed = []
+        numbers: dict[int, int] = {}
         for number, (window, accesses) in enumerate(members.values()):
             kinds = set(map(type, accesses))
             listed.append(replace(window, is_read=Load in kinds, is_written=Store in kinds))
@@ -112,7 +112,7 @@ class WindowFinder:
 
     def _unbounded(self, roots: set[Expr]) -> Window:
         root = next(iter(roots)) if len(roots) == 1 else None
-        if root in self._objects:
+        if root and root in self._objects:
             start, size = self._objects[root]
             return Window(Reach(self._host.keep(to_i64(start)), i64(size), (), FALSE))
         # What is reached from one pointer is one object, so all between its extremes exists.
@@ -123,8 +123,8 @@ class WindowFinder:
         products = []
         for monomial, coefficient in terms.items():
             factors = [to_i64(atom) for atom, power in sorted(monomial, key=repr) for _ in range(power)]
-            products.append(reduce(lambda a, b: op(C.MUL, a, b), factors, i64(coefficient)))
-        return self._host.keep(reduce(lambda a, b: op(C.ADD, a, b), products, i64(0)))
+            products.append(chained(C.MUL, (i64(coefficient), *factors)))
+        return self._host.keep(chained(C.ADD, (i64(0), *products)))
 
     def _lattice(self, terms: Polynomial, size: int, path: Path) -> Window | None:
         strides: dict[Monomial, Polynomial] = defaultdict(dict)  # by the part of a term that varies
@@ -133,12 +133,14 @@ class WindowFinder:
             strides[varying][monomial - varying] = coefficient
         start = self._spelled(strides.pop(frozenset(), {}))
         spans: dict[Expr, Expr] = {}  # by stride; values of one stride, such as `x + dx`, add up
-        is_exact, row_steps, other_steps = path.is_plain, [], []
+        is_exact = path.is_plain
+        row_steps: list[int | None] = []
+        other_steps: list[int | None] = []
         for varying, step in strides.items():
             atoms = [atom for atom, power in sorted(varying, key=repr) for _ in range(power)]
             if any(atom.type is Type.PTR for atom in atoms):
                 return None
-            value = reduce(lambda a, b: op(C.MUL, a, b), atoms)
+            value = chained(C.MUL, atoms)
             if not (ends := self._intervals.of(value, path.facts).ends):
                 return None
             is_exact &= self._is_index(value)
@@ -158,7 +160,9 @@ class WindowFinder:
         made = self._paths.definitions.get(value, ()) if isinstance(value, Var) else ()
         return value in self._indices or (len(made) == 1 and isinstance(made[0][0], For))
 
-    def _clusters(self, window: Window, by_constant: Mapping[int, list[Access]]) -> Iterator[tuple[Window, list[Access]]]:
+    def _clusters(
+        self, window: Window, by_constant: Mapping[int, list[Access]]
+    ) -> Iterator[tuple[Window, list[Access]]]:
         """Accesses that differ by a small constant, like the points of a stencil, share a window."""
         reach = window.reach
         assert reach is not None
