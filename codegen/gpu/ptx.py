@@ -99,6 +99,7 @@ def _compiled(text: str) -> str:
         passes.add_simplify_cfg_pass()
         passes.add_loop_rotate_pass()
         passes.add_instruction_combine_pass()
+        passes.add_global_dead_code_eliminate_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         return str(machine.emit_assembly(module))
 
