@@ -32,6 +32,8 @@ class GuardPrinter(Printer):
         match stmt:
             case Require(condition) if condition == TRUE:
                 self.line(f"if ({self.overflow}) return 0;")
+            case Require(condition, only_for_apart=True):
+                self.line(f"if (!{self.expr(condition)}) shape->apart = 0;")
             case Require(condition):
                 self.line(f"if (!{self.expr(condition)} || {self.overflow}) return 0;")
             case Load(target, address) if self._announces:

@@ -362,10 +362,14 @@ class Leave:
 
 @dataclass(frozen=True, slots=True)
 class Require:
-    """In `setup` or `inspector`: unless `condition` holds, the loop runs as written."""
+    """In `setup` or `inspector`: unless `condition` holds, the loop runs as written.
+
+    One that is `only_for_apart`, in `setup`, lets the launch go on, with its data not apart.
+    """
 
     condition: Expr
     text: str = ""
+    only_for_apart: bool = False
 
 
 class Mode(Enum):

@@ -95,7 +95,10 @@ def _heading(stmt: Stmt) -> str:
         case Leave():
             return f"leave [{stmt.refusal.reason.value}]"
         case Require():
-            return f"require {show(stmt.condition)}" + f"  # {stmt.text}" * bool(stmt.text)
+            return (
+                f"{'prefer' if stmt.only_for_apart else 'require'} {show(stmt.condition)}"
+                + f"  # {stmt.text}" * bool(stmt.text)
+            )
         case Describe():
             dims = "".join(f" + {show(stride)} * [0, {show(count)})" for stride, count in stmt.dims)
             return (

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from xcc.ir.build import simplified
+from xcc.ir.build import Names, simplified
 from xcc.ir.nodes import (
     Alloc,
     Assign,
@@ -218,6 +218,19 @@ def rewrite(body: Body, visit: Callable[[Stmt], Iterable[Stmt]]) -> Body:
 def substitute_in(body: Body, values: Mapping[Var, Expr]) -> Body:
     """`body` with every read of a variable in `values` replaced."""
     return rewrite(body, lambda stmt: (map_operands(stmt, lambda expr: substitute(expr, values)),))
+
+
+def copied(body: Body, names: Names, kept: Collection[Var] = (), values: Mapping[Var, Expr] | None = None) -> Body:
+    """`body` with labels of its own, and variables of its own but for those `kept`. It reads `values` instead."""
+    fresh = {var: names.var(var.name, var.type) for var in assigned_in(body) if var not in kept}
+    labels = {stmt.label: names.label() for stmt in statements(body) if isinstance(stmt, _LABELLED)}
+
+    def relabel(stmt: Stmt) -> Body:
+        if isinstance(stmt, Block | Loop | For | Break) and stmt.label in labels:
+            return (replace(stmt, label=labels[stmt.label]),)
+        return (stmt,)
+
+    return rewrite(renamed(substitute_in(body, values or {}), fresh), relabel)
 
 
 def renamed(body: Body, names: Mapping[Var, Var]) -> Body:

@@ -8,13 +8,14 @@ from dataclasses import replace
 
 from xcc.ir.nodes import Body, Copy, Fill, For, Load, Stmt, Store, Var
 from xcc.ir.verdict import Refuse
-from xcc.ir.walk import breaks_out, map_bodies, operands, statements, targets, variables
+from xcc.ir.walk import breaks_out, operands, rewrite, statements, targets, variables
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.conflicts import write_pairs
-from xcc.polyhedral.dependence import Answer, Dependences
+from xcc.polyhedral.dependence import Answer, Clause, Dependences
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.inspector import accesses_of
+from xcc.polyhedral.poly import Poly
 
 
 def _mentions(body: Iterable[Stmt]) -> Counter[Var]:
@@ -26,11 +27,9 @@ def _group(access: Access) -> Hashable:
     return Kind.DYNAMIC if access.kind is Kind.DYNAMIC else access.root
 
 
-def annotate(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
+def mark_independent(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
     """Expects each `Site.group` to be the number of an access. `wanted` are read after the body."""
-    accesses, shapes, dependences = draft.model.accesses, draft.shapes, draft.dependences
     everywhere = _mentions(body) + Counter(wanted)
-    numbers: dict[Hashable, int] = {}
 
     def marked(loop: For) -> For:
         inside = _mentions((loop,))
@@ -40,26 +39,44 @@ def annotate(draft: Draft, body: Body, wanted: Sequence[Var]) -> Body:
         return replace(loop, independent=holds and not shared, disjoint=holds and bool(shared))
 
     def is_disjoint(loop: For, own: set[Var]) -> bool:
-        made = [access for stmt in statements(loop.body) for access in accesses_of(stmt, accesses)]
+        made = [access for stmt in statements(loop.body) for access in accesses_of(stmt, draft.model.accesses)]
         made = [access for access in made if not (access.kind is Kind.PRIVATE and access.root in own)]
-        try:
-            return all(_keep_apart(write, other, shapes[loop.label], dependences) for write, other in write_pairs(made))
-        except Refuse:  # out of budget
-            return False
+        conditions: list[Poly] = []
+        for write, other in write_pairs(made):
+            needed = _kept_apart_by(write, other, draft.shapes[loop.label], draft.dependences)
+            if needed is None:
+                return False
+            conditions += needed
+        for condition in dict.fromkeys(conditions):
+            draft.guard.prefer(condition)
+        return True
 
-    def visit(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, For):
-            stmt = marked(stmt)
-        elif isinstance(stmt, Load | Store | Copy | Fill):
-            groups = {_group(access) for access in accesses_of(stmt, accesses)}
-            number = numbers.setdefault(groups.pop(), len(numbers)) if len(groups) == 1 and None not in groups else None
-            return replace(stmt, site=replace(stmt.site, group=number))
-        return map_bodies(stmt, lambda inner: tuple(map(visit, inner)))
-
-    return tuple(map(visit, body))
+    return rewrite(body, lambda stmt: (marked(stmt) if isinstance(stmt, For) else stmt,))
 
 
-def _keep_apart(write: Access, other: Access, loop: LoopShape, dependences: Dependences) -> bool:
+def with_alias_groups(body: Body, accesses: Sequence[Access]) -> Body:
+    """Replaces the numbers of the accesses."""
+    numbers: dict[Hashable, int] = {}
+
+    def visit(stmt: Stmt) -> Body:
+        if not isinstance(stmt, Load | Store | Copy | Fill):
+            return (stmt,)
+        groups = {_group(access) for access in accesses_of(stmt, accesses)}
+        number = numbers.setdefault(groups.pop(), len(numbers)) if len(groups) == 1 and None not in groups else None
+        return (replace(stmt, site=replace(stmt.site, group=number)),)
+
+    return rewrite(body, visit)
+
+
+def _kept_apart_by(write: Access, other: Access, loop: LoopShape, dependences: Dependences) -> Clause | None:
+    """What the guard must check for them to be independent in `loop`; None if nothing is enough."""
     if write.root is None or other.root is None or write.root != other.root:
-        return write.kind is not other.kind or (None not in (write.root, other.root) and write.kind is not Kind.DYNAMIC)
-    return dependences.between(write, other, loop).answer is Answer.NEVER
+        named = None not in (write.root, other.root) and write.kind is not Kind.DYNAMIC
+        return () if write.kind is not other.kind or named else None
+    try:
+        answer = dependences.between(write, other, loop).answer
+        if answer is Answer.NEVER:
+            return ()
+        return dependences.by_rows(write, other, loop) if answer is Answer.GUARDED else None
+    except Refuse:  # out of budget
+        return None

@@ -10,7 +10,7 @@ their absence proves nothing until the guard has seen that rows do not run into 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 from math import gcd
@@ -19,18 +19,17 @@ import islpy as isl
 
 from xcc.ir.verdict import Reason, Refuse
 from xcc.polyhedral.accesses import Access
+from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.flow import LoopShape
-from xcc.polyhedral.poly import ONE, ZERO, Atom, Case, Monomial, Poly, varying
+from xcc.polyhedral.notation import CONTEXT, Notation, budget
+from xcc.polyhedral.poly import ONE, ZERO, Atom, Monomial, Poly, quotient, varying
 from xcc.polyhedral.values import Values
 
 MOST_QUERIES = 600  # for one loop
 MOST_PAIRS = 20_000  # likewise, with those whose answer is evident or already known
 _OPERATIONS_PER_QUERY = 300_000
-_MOST_DISJUNCTIONS = 3  # for each access
-_MOST_ATOMS = 16
 _MOST_CLAUSES = 12
 _FEW_ITERATIONS, _MANY_ITERATIONS = 7, 1 << 20
-_CONTEXT = isl.Context()  # sets of different contexts must never meet
 
 Clause = tuple[Poly, ...]  # all are at least zero
 
@@ -54,9 +53,11 @@ NEVER, CONFLICT, BY_FOOTPRINTS = Finding(Answer.NEVER), Finding(Answer.CONFLICT)
 
 
 class Dependences:
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, arrays: Arrays) -> None:
         self._values = values
+        self._arrays = arrays
         self._known: dict[Hashable, Finding] = {}
+        self._meet: dict[Hashable, bool] = {}
         self._queries = self._pairs = 0
 
     def between(self, first: Access, second: Access, loop: LoopShape, *, at_all: bool = False) -> Finding:
@@ -72,6 +73,21 @@ class Dependences:
         if key not in self._known:
             self._known[key] = self._evident(first, second, loop, at_all) or self._ask(first, second, loop, at_all)
         return self._known[key]
+
+    def by_rows(self, first: Access, second: Access, loop: LoopShape) -> Clause | None:
+        """What makes them independent between iterations of `loop`, if it is enough that rows do not overrun."""
+        if not (first.here and second.here) or self._queries >= MOST_QUERIES:
+            return None
+        layout = self._arrays.layout(first.root)
+        if layout is None or not layout.elements[first].rows:
+            return None
+        key = (frozenset((a.address, a.size, a.place) for a in (first, second)), loop)
+        if key not in self._meet:
+            self._queries += 1
+            outer = filter(None, map(self._values.induction.counted, loop.place.loops))
+            with budget(_OPERATIONS_PER_QUERY, first.site.loc):
+                self._meet[key] = self._arrays.may_meet(first, second, [it.index for it in outer], self._index(loop))
+        return None if self._meet[key] else layout.conditions
 
     def _index(self, loop: LoopShape) -> Atom:
         counted = self._values.induction.counted(loop)
@@ -95,115 +111,26 @@ class Dependences:
         self._queries += 1
         if self._queries > MOST_QUERIES:
             raise Refuse(Reason.BUDGET, f"it has over {MOST_QUERIES} different pairs of accesses to compare")
-        _CONTEXT.reset_operations()
-        _CONTEXT.set_max_operations(_OPERATIONS_PER_QUERY)
-        try:
+        with budget(_OPERATIONS_PER_QUERY, first.site.loc):
             return _Problem(self._values, first, second, loop, self._index(loop), at_all).solve()
-        except isl.Error as error:
-            if "maximal number of operations" not in str(error):
-                raise
-            raise Refuse(Reason.BUDGET, "isl ran out of its budget of operations", first.site.loc) from None
-        finally:
-            _CONTEXT.set_max_operations(0)
 
 
 class _Problem:
     def __init__(
         self, values: Values, first: Access, second: Access, loop: LoopShape, index: Atom, at_all: bool
     ) -> None:
-        self._values = values
         self._loop = loop
         self._index = index
         self._accesses = (first, second)
-        self._parameters: dict[Monomial, str] = {}
-        self._variables: dict[tuple[Atom, int], str] = {}
-        self._is_box = True
-        self._atoms_left = self._disjunctions_left = 0
-        self._domains = [self._domain(access, side) for side, access in enumerate(self._accesses)]
-        self._different = "0 = 0" if at_all else f"{self._variable(index, 0)} != {self._variable(index, 1)}"
-
-    # Text for isl. It never sees a name of the user's.
-
-    def _variable(self, atom: Atom, side: int) -> str:
-        key = (atom, side if self._loop.label in atom.loops else 0)
-        return self._variables.setdefault(key, f"v{len(self._variables)}")
-
-    def _affine(self, poly: Poly, side: int) -> str | None:
-        parts = ["0"]
-        for monomial, factor in poly.items():
-            if not any(atom.loops for atom in monomial):
-                name = self._parameters.setdefault(monomial, f"p{len(self._parameters)}") if monomial else ""
-            elif len(monomial) == 1:
-                name = self._variable(monomial[0], side)
-            else:
-                return None
-            parts.append(f"{'-' if factor < 0 else '+'} {abs(factor)}{name}")
-        return " ".join(parts)
-
-    def _all(self, facts: Iterable[Poly], side: int) -> str:
-        texts = [f"{text} >= 0" for fact in facts if (text := self._affine(fact, side))]
-        return f"({' and '.join(texts or ['0 = 0'])})"
-
-    def _indices(self, access: Access) -> list[Atom]:
-        loops = map(self._values.induction.counted, access.place.loops)
-        return [counted.index for counted in loops if counted]
-
-    def _domain(self, access: Access, side: int) -> str:
-        values = self._values
-        wanted = {*varying(access.address), *varying(access.size)}
-        facts = [
-            fact
-            for fact in values.relations.facts(access.place)
-            if all(atom in wanted or (atom.cases() and atom.is_affine) for atom in varying(fact))
-        ]
-        self._is_box &= not any(fact.loops() for fact in facts)
-        atoms = [atom for poly in (access.address, access.size, *facts) for atom in varying(poly)]
-        self._atoms_left, self._disjunctions_left = _MOST_ATOMS, _MOST_DISJUNCTIONS
-        return f"{self._all(facts, side)} and {self._definitions([*self._indices(access), *atoms], set(), side)}"
-
-    def _definitions(self, atoms: list[Atom], outer: set[Atom], side: int) -> str:
-        """What is known of `atoms`, which are defined here, and of those that they are made from.
-
-        An atom that only one case names may not be defined in the others, so what is known
-        of it stays within that case.
-        """
-        defined = set(outer)
-        parts = ["0 = 0"]
-        choices = []
-        pending = list(atoms)
-        while pending:
-            if (atom := pending.pop(0)) in defined:
-                continue
-            defined.add(atom)
-            ends = [Poly.of(atom) - atom.limits[0], -Poly.of(atom) + atom.limits[1]]
-            parts.append(self._all([end for end in ends if abs(end.terms.get((), 0)) < _MANY_ITERATIONS], side))
-            cases = self._cases(atom)
-            self._is_box &= all(varying(fact) == [atom] for case in cases for fact in case)
-            if len(cases) == 1:
-                parts.append(self._all(cases[0], side))
-                pending += _atoms_in(cases[0])
-            elif cases:
-                choices.append(cases)
-        for cases in choices:
-            texts = [f"({self._all(c, side)} and {self._definitions(_atoms_in(c), defined, side)})" for c in cases]
-            parts.append(f"({' or '.join(texts)})")
-        return " and ".join(parts)
-
-    def _cases(self, atom: Atom) -> list[Case]:
-        """Its cases, or less as the set grows large."""
-        self._atoms_left -= 1
-        cases = atom.cases() if self._atoms_left >= 0 or atom.is_index else []
-        self._disjunctions_left -= len(cases) > 1
-        if len(cases) > 1 and self._disjunctions_left < 0:
-            interval = self._values.bounds.interval(Poly.of(atom))
-            return [[-interval[0] + atom, interval[1] - atom]] if interval else []
-        return cases
+        self._text = Notation(values, lambda atom: loop.label in atom.loops)
+        self._domains = [self._text.domain(access, side) for side, access in enumerate(self._accesses)]
+        self._different = "0 = 0" if at_all else f"{self._text.variable(index, 0)} != {self._text.variable(index, 1)}"
 
     def _parameters_of(self, *conditions: str) -> isl.Set:
         """The values of the parameters for which all the conditions can hold at once."""
-        parameters, variables = ", ".join(self._parameters.values()), ", ".join(self._variables.values())
+        parameters, variables = ", ".join(self._text.parameters.values()), ", ".join(self._text.variables.values())
         text = f"[{parameters}] -> {{ [{variables}] : {' and '.join(conditions)} }}"
-        return isl.Set.read_from_str(_CONTEXT, text).params()
+        return isl.Set.read_from_str(CONTEXT, text).params()
 
     # The question
 
@@ -219,16 +146,16 @@ class _Problem:
                 levels.setdefault(next(iter(stride.terms)), [ZERO, ZERO])[side] += part
         for side, address in enumerate(addresses):
             for monomial, factor in address.without(varying(address)).items():
-                level = max((s for s in levels if _quotient(monomial, s) is not None), key=len)
-                levels[level][side] += Poly({_quotient(monomial, level) or (): factor})
+                level = max((s for s in levels if quotient(monomial, s) is not None), key=len)
+                levels[level][side] += Poly({quotient(monomial, level) or (): factor})
         return dict(sorted(levels.items(), key=lambda item: len(item[0])))
 
     def _distance(self, parts: list[Poly]) -> str:
-        return f"({self._affine(parts[0], 0)}) - ({self._affine(parts[1], 1)})"
+        return f"({self._text.affine(parts[0], 0)}) - ({self._text.affine(parts[1], 1)})"
 
     def solve(self) -> Finding:
         levels = self._levels()
-        sizes = [self._affine(access.size, side) for side, access in enumerate(self._accesses)]
+        sizes = [self._text.affine(access.size, side) for side, access in enumerate(self._accesses)]
         if None in sizes:
             return BY_FOOTPRINTS
         bytes_apart, *rows_apart = map(self._distance, levels.values())
@@ -237,7 +164,7 @@ class _Problem:
         if not conflicts.is_empty() and self._typical().is_subset(conflicts):
             return CONFLICT
         if rows_apart:
-            overruns = None if self._is_box else self._overruns(levels, sizes)
+            overruns = None if self._text.is_box else self._overruns(levels, sizes)
             if overruns is None:
                 return BY_FOOTPRINTS
             conflicts = conflicts.union(overruns)
@@ -247,14 +174,16 @@ class _Problem:
         """Parameters worth a guard: both accesses happen, in loops that really repeat."""
         typical = None
         for side, access in enumerate(self._accesses):
-            repeats = [f"{self._variable(i, side)} >= 1" for i in self._indices(access) if i is not self._index]
+            repeats = [
+                f"{self._text.variable(i, side)} >= 1" for i in self._text.indices(access) if i is not self._index
+            ]
             happens = self._first_possible([self._domains[side], *repeats], [self._domains[side]])
             typical = happens if typical is None else typical.intersect(happens)
-        runs = self._all(self._index.cases()[0], 0)
+        runs = self._text.all_of(self._index.cases()[0], 0)
         # The rows of `a[100][100]` run into each other at sizes that the program never has.
         has_rows = any(atom is not self._index for access in self._accesses for atom in varying(access.address))
         many = _FEW_ITERATIONS if has_rows else _MANY_ITERATIONS
-        long = self._first_possible(*([runs, f"{self._variable(self._index, 0)} = {n}"] for n in (many, 1)))
+        long = self._first_possible(*([runs, f"{self._text.variable(self._index, 0)} = {n}"] for n in (many, 1)))
         assert typical is not None
         return typical if typical.intersect(long).is_empty() else typical.intersect(long)
 
@@ -267,11 +196,13 @@ class _Problem:
         strides, parts = list(levels), list(levels.values())
         reaches = []
         for at, stride in enumerate(strides[:-1]):
-            ratio = _quotient(strides[at + 1], stride)
+            ratio = quotient(strides[at + 1], stride)
             if not ratio:
                 return None
             # All that lies above this level is a multiple of `unit` of its own strides.
-            unit = self._affine(Poly({ratio: gcd(*(part.content for pair in parts[at + 1 :] for part in pair))}), 0)
+            unit = self._text.affine(
+                Poly({ratio: gcd(*(part.content for pair in parts[at + 1 :] for part in pair))}), 0
+            )
             distance = self._distance(parts[at])
             reach = [f"({size}) - 1" if at == 0 else "0" for size in sizes]
             reaches += [f"{distance} + {reach[0]} >= {unit}", f"-({distance}) + {reach[1]} >= {unit}"]
@@ -279,7 +210,7 @@ class _Problem:
 
     def _clauses(self, dangerous: isl.Set) -> tuple[Clause, ...] | None:
         """A superset of `dangerous`, as polynomials."""
-        monomials = {name: monomial for monomial, name in self._parameters.items()}
+        monomials = {name: monomial for monomial, name in self._text.parameters.items()}
         clauses = []
         for piece in dangerous.coalesce().remove_divs().get_basic_sets():
             clause = []
@@ -292,16 +223,3 @@ class _Problem:
             if all(poly.limits()[1] >= 0 for poly in clause):
                 clauses.append(tuple(poly for poly in clause if poly.limits()[0] < 0))
         return tuple(clauses) if len(clauses) <= _MOST_CLAUSES and all(clauses) else None
-
-
-def _atoms_in(case: Case) -> list[Atom]:
-    return [atom for fact in case for atom in varying(fact)]
-
-
-def _quotient(monomial: Monomial, divisor: Monomial) -> Monomial | None:
-    rest = list(monomial)
-    for atom in divisor:
-        if atom not in rest:
-            return None
-        rest.remove(atom)
-    return tuple(rest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xcc.ir.build import Names
 from xcc.ir.nodes import Stmt, Type
+from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.dependence import Dependences
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.guard import Guard
@@ -16,7 +17,8 @@ class Draft:
         self.model = model
         self.values = model.values
         self.names = names
-        self.dependences = Dependences(model.values)
+        self.arrays = Arrays(model.values, model.accesses)
+        self.dependences = Dependences(model.values, self.arrays)
         self.guard = Guard(model.values, names)
         self.temporaries: list[Stmt] = []  # the invariant parts of the body's expressions, for the setup
         self.spell = Speller(names, self.temporaries, checked=False)

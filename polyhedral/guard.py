@@ -61,6 +61,11 @@ class Guard:
             self.out.append(Require(self._holds(margin), text))
             self.note(text)
 
+    def prefer(self, margin: Poly) -> None:
+        """Unless `margin` is at least zero, the data does not count as apart."""
+        if (check := Require(self._holds(margin), only_for_apart=True)) not in self.out:
+            self.out.append(check)
+
     def _holds(self, margin: Poly) -> Expr:
         return op(Opcode.SGE, self.spell(margin), i64(0))
 

@@ -190,3 +190,12 @@ def varying(poly: Poly) -> list[Atom]:
 
 def equal_to(atom: Atom, value: Poly) -> Case:
     return [value - atom, -value + atom]
+
+
+def quotient(monomial: Monomial, divisor: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for atom in divisor:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)

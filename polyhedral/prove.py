@@ -12,7 +12,7 @@ from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refusal, Refuse
 from xcc.ir.walk import assigned_in, read_in, renamed, statements, substitute_in, variables
 from xcc.polyhedral.accesses import Kind
-from xcc.polyhedral.annotate import annotate
+from xcc.polyhedral.annotate import mark_independent, with_alias_groups
 from xcc.polyhedral.canonical import Canonical, closed_form, last_values
 from xcc.polyhedral.conflicts import Resolution, Resolver
 from xcc.polyhedral.cost import fixed_cost
@@ -77,7 +77,8 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     gate, gate_value = make_gate(draft, body)
     in_order = fixed_cost(split.ordered) + fixed_cost(inspector) * separation.inspection.in_order
     is_doubtful = 3 * in_order > fixed_cost(body) or 2 * fixed_cost(inspector) > fixed_cost(body)
-    body = (*annotate(draft, body, wanted), *last_contents(draft, resolution.replicas, canonical.pointer))
+    body = with_alias_groups(mark_independent(draft, body, wanted), model.accesses)
+    body = (*body, *last_contents(draft, resolution.replicas, canonical.pointer))
 
     pieces = (*inspector, *before, *body, *drains, *finish)
     sizes = [*(area.size for area in scratch), *(buffer.size for buffer in buffers)]

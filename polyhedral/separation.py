@@ -106,7 +106,12 @@ def _need(draft: Draft, write: Access, other: Access, parts: _Parts, foreseen: s
     if finding.answer is Answer.CONFLICT:
         raise refuse_pair(write, other)
     if finding.answer is Answer.GUARDED:
-        yield write, other, Need.APART if apart else Need.INDEPENDENT, finding.dangers
+        dangers = finding.dangers
+        # Footprints cannot show that a triangle misses its mirror image, but subscripts can.
+        fit = draft.dependences.by_rows(write, other, draft.values.flow.launch) if dangers and not apart else None
+        if dangers and fit is not None:
+            dangers = tuple((*clause, -condition - 1) for clause in dangers for condition in fit)
+        yield write, other, Need.APART if apart else Need.INDEPENDENT, dangers
 
 
 def _may_precede(write: Access, read: Access) -> bool:

@@ -14,6 +14,7 @@ from tests.analysis import regions
 from xcc.ir.build import Names, const
 from xcc.ir.nodes import Assign, Const
 from xcc.ir.walk import substitute
+from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.dependence import Answer, Dependences
 from xcc.polyhedral.model import build_model
 
@@ -146,13 +147,15 @@ def test_the_analysis_allows_for_every_address_and_every_conflict(seed):
     nests = [Nest.make(rng) for _ in range(60)]
     found = regions("".join(nest.source(f"f{number}") for number, nest in enumerate(nests)))
     answers = []
+    settled_by_rows = 0
     for nest, (_, region) in zip(nests, found[::2], strict=True):
         model = build_model(region, Names("p", 1 << 20))
         if len(model.accesses) != 2 or not all(access.footprint for access in model.accesses):
             continue  # the read was hoisted, or is left to an inspector
         read, write = model.accesses
-        dependences = Dependences(model.values)
+        dependences = Dependences(model.values, Arrays(model.values, model.accesses))
         findings = [dependences.between(write, other, model.values.flow.launch) for other in (read, write)]
+        fits = [dependences.by_rows(write, other, model.values.flow.launch) for other in (read, write)]
         answers += [finding.answer for finding in findings]
         for values in PARAMETERS:
             value, listed = evaluator(model, values), nest.addresses(values)
@@ -164,7 +167,12 @@ def test_the_analysis_allows_for_every_address_and_every_conflict(seed):
                 is_safe = clauses is not None and not any(all(value(p) >= 0 for p in clause) for clause in clauses)
                 if finding.answer is Answer.NEVER or is_safe:
                     assert not conflicts(listed[1], points), where
+            for conditions, points in zip(fits, listed, strict=True):
+                if conditions is not None and all(value(condition) >= 0 for condition in conditions):
+                    settled_by_rows += bool(points)
+                    assert not conflicts(listed[1], points), where
     # An analysis that always said "conflict" would be sound too.
     assert len(answers) > 80
+    assert settled_by_rows > 100
     assert answers.count(Answer.NEVER) >= 5
     assert answers.count(Answer.GUARDED) >= 10
