@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from xcc.codegen.gpu import ptx
 from xcc.codegen.gpu.kernel import Code, DeviceKernel
 
-BACK_ENDS: Mapping[str, Callable[[DeviceKernel], tuple[Code, ...]]] = {}
+BACK_ENDS: Mapping[str, Callable[[DeviceKernel], tuple[Code, ...]]] = {"cuda": ptx.emit}
