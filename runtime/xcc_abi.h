@@ -235,6 +235,8 @@ struct xcc_device_plan {
 
     /* Folds a partial result into that of the iterations just before it. Null if there is none. */
     void (*combine)(void *earlier, const void *later);
+
+    xcc_i64 frame_bytes; /* so that a launch can be kept, and replayed */
 };
 
 enum xcc_loop_flags {
