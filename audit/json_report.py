@@ -39,5 +39,6 @@ def _loop(verdict: Verdict) -> dict[str, object]:
         "private": verdict.private,
         "workers": verdict.workers,
         "excluded_workers": dict(verdict.excluded),
+        "stays": [_place(loc) for loc in verdict.stays],
         "kernels": verdict.kernels,
     }

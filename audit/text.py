@@ -61,6 +61,8 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
     for label, items in details.items():
         for item in items:
             yield "", f"{indent}  {label}: {item}"
+    for loc in verdict.stays:
+        yield "", f"{indent}  data may stay on a device throughout the statements at line {loc.line}"
     for why, group in groupby(verdict.excluded, lambda pair: pair[1]):
         yield "", f"{indent}  not on {', '.join(worker for worker, _ in group)}: {why}"
 

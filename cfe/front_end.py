@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from xcc.cfe.library import is_used_by_launches
 from xcc.cfe.llvm_module import Module
 from xcc.cfe.llvm_syntax import Instruction, UnreadableError
-from xcc.cfe.locals import Program
+from xcc.cfe.locals import Locals, Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, DEPENDS_ON_LINES, FLAGS, MarkedCopy
-from xcc.cfe.region import FileFacts, extract_region
+from xcc.cfe.region import FileFacts, extract_region, extract_whole
 from xcc.cfe.spelling import spell_access
 from xcc.cfe.tokens import ASM_KEYWORDS, Source, is_name
 from xcc.ir.nodes import Site
 from xcc.ir.options import Options
-from xcc.ir.plan import Region, Target
+from xcc.ir.plan import Region, Target, Whole
 from xcc.ir.verdict import Reason, Refusal, Refuse
+
+_Part = TypeVar("_Part")
 
 MOST_FUNCTION_LINES = 400_000  # of unoptimised IR
 _FUSING = frozenset({"fma", "fma4"})
@@ -57,6 +60,14 @@ class FrontEnd:
         return self._module.owners.get(loop.number, [loop.function])[0]
 
     def region(self, loop: SourceLoop) -> Region | Refusal:
+        return self._extracted(loop, lambda facts: extract_region(self._file, loop, facts))
+
+    def whole(self, first: SourceLoop, last: SourceLoop) -> Whole | None:
+        """The statements from `first` to `last`, which follow one another, if they can be read."""
+        found = self._extracted(first, lambda facts: extract_whole(self._file, first, last, facts))
+        return None if isinstance(found, Refusal) else found
+
+    def _extracted(self, loop: SourceLoop, extract: Callable[[Locals], _Part]) -> _Part | Refusal:
         name, *clones = self._module.owners.get(loop.number) or [""]
         if not name:
             return Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
@@ -73,7 +84,7 @@ class FrontEnd:
         if self._has_register_variable_in_assembly(loop):
             return Refusal(Reason.INLINE_ASSEMBLY, "its function binds a variable to a register")
         try:
-            return extract_region(self._file, loop, self._file.program.locals(name))
+            return extract(self._file.program.locals(name))
         except Refuse as refuse:
             return refuse.refusal
         except UnreadableError:

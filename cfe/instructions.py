@@ -55,6 +55,9 @@ class Surroundings(Protocol):
     def outer_value(self, name: str) -> Expr:
         """What a name that is defined outside the loop stands for. Plain scalars give their variable."""
 
+    def markers(self, facts: Locals, block: BasicBlock) -> Body:
+        """What to put at the start of a block, to say that a loop begins or ends there."""
+
     def spend(self, instructions: int) -> None: ...
     def check_loop(self, header: BasicBlock, members: set[BasicBlock], *, is_launch: bool) -> Loc:
         """Gives the loop's place, unless it refuses the loop."""

@@ -128,7 +128,7 @@ class Frame(Converter):
         if block in self._fatal:
             return (self._fatal_leave(block),)
         self._around.spend(len(block.instructions))
-        out = self._out = []
+        out = self._out = list(self._around.markers(self.facts, block))
         for instruction in block.instructions:
             try:
                 if instruction is block.instructions[0]:
@@ -149,7 +149,11 @@ class Frame(Converter):
             block = self._targets(block)[0]
         last = block.instructions[max(len(block.instructions) - 2, 0)]
         text = "an assertion may fail" if "assert" in last.callee else f"it may call `{last.callee or 'abort'}`"
-        return Leave(Refusal(Reason.EARLY_EXIT, text, self._around.site(last).loc), fatal=True)
+        return Leave(
+            Refusal(Reason.EARLY_EXIT, text, self._around.site(last).loc),
+            fatal=True,
+            is_assertion=last.callee == "__assert_fail",
+        )
 
     def _begin_scopes(self, block: BasicBlock) -> None:
         for name in self._starts.get(block, ()):

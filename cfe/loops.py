@@ -7,6 +7,7 @@ names are types. What a loop means is never taken from here, only where it is.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xcc.cfe.tokens import Source, is_name
@@ -40,13 +41,32 @@ class _MalformedError(Exception):
 def find_loops(source: Source, *, openmp: bool) -> list[SourceLoop]:
     """The loops in the user's own files, in order. `do ... while (0)` is no loop."""
     finder = _Finder(source, openmp)
+    for name, (first, last) in function_bodies(source):
+        finder.search(name, first, last)
+    return finder.loops
+
+
+def function_bodies(source: Source) -> Iterator[tuple[str, tuple[int, int]]]:
+    """The tokens of each pair of braces at file scope, with a guess at its function's name."""
     number = 0
     while number < len(source.tokens):
         if source.word(number) == "{" and number in source.partner:
-            finder.search(number, source.partner[number])
+            yield _function_name(source, number), (number, source.partner[number])
             number = source.partner[number]
         number += 1
-    return finder.loops
+
+
+def _function_name(source: Source, brace: int) -> str:
+    """The nearest name before `brace` that has a parameter list."""
+    number = brace - 1
+    while number > 0 and source.word(number) != "}":
+        if source.word(number) in (")", "]"):
+            number = source.partner.get(number, number)
+            name = source.word(number - 1)
+            if name and source.word(number) == "(" and is_name(name) and name not in _ATTRIBUTES:
+                return name
+        number -= 1
+    return ""
 
 
 class _Finder:
@@ -58,7 +78,7 @@ class _Finder:
         self._ends: dict[int, int] = {}
         self.loops: list[SourceLoop] = []
 
-    def search(self, first: int, last: int) -> None:
+    def search(self, function: str, first: int, last: int) -> None:
         tokens = self._source.tokens
         enclosing: list[SourceLoop] = []
         openmp_until = 0
@@ -84,7 +104,7 @@ class _Finder:
             loop = SourceLoop(
                 number=len(self.loops),
                 loc=loc,
-                function=self._function_name(first),
+                function=function,
                 parent=enclosing[-1].number if enclosing else None,
                 depth=len(enclosing),
                 start=tokens[self._prefix(number)].start,
@@ -105,18 +125,6 @@ class _Finder:
             return self._statement_end(number)
         except _MalformedError:
             return otherwise
-
-    def _function_name(self, brace: int) -> str:
-        """A guess for the audit: the nearest name before `brace` that has a parameter list."""
-        number = brace - 1
-        while number > 0 and self._word(number) != "}":
-            if self._word(number) in (")", "]"):
-                number = self._source.partner.get(number, number)
-                name = self._word(number - 1)
-                if name and self._word(number) == "(" and is_name(name) and name not in _ATTRIBUTES:
-                    return name
-            number -= 1
-        return ""
 
     def _prefix(self, keyword: int) -> int:
         """The first of the pragmas and attributes that must stay directly before the loop."""

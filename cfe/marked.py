@@ -34,8 +34,8 @@ class MarkedCopy:
         insertions = [(0, 0, 0, _PREAMBLE)]
         for loop in loops:
             # At one offset, loops close before others open, and inner ones close first.
-            insertions.append((loop.start, 2, loop.number, f"{{ {BEGIN}({loop.number});\n"))
-            insertions.append((loop.end, 1, -loop.number, f" {END}({loop.number}); }}"))
+            insertions.append((loop.start, 2, -loop.end, f"{{ {BEGIN}({loop.number});\n"))
+            insertions.append((loop.end, 1, -loop.start, f" {END}({loop.number}); }}"))
         pieces = []
         self._resumes: list[tuple[int, int]] = []  # (offset here, offset in the source)
         done = added = 0

@@ -18,9 +18,9 @@ from xcc.cfe.locals import Locals, Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, END
 from xcc.cfe.tokens import Source
-from xcc.ir.build import Names, cast, const, op
-from xcc.ir.nodes import Assign, Body, Expr, Load, Opcode, Site, Table, Type, Var
-from xcc.ir.plan import Binding, Port, Region
+from xcc.ir.build import Names, cast, const, i64, op
+from xcc.ir.nodes import Assign, Body, Call, Expr, Load, Opcode, Site, Table, Type, Var
+from xcc.ir.plan import ENTERS_LOOP, LEAVES_LOOP, Binding, Port, Region, Whole
 from xcc.ir.promote import promote_objects
 from xcc.ir.ssa import to_ssa
 from xcc.ir.tidy import remove_dead, tidy_control
@@ -46,7 +46,12 @@ class FileFacts:
 
 def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
     """Raises `Refuse`."""
-    return _Extractor(file, loop, facts).region()
+    return _Extractor(file, loop, loop, facts).region()
+
+
+def extract_whole(file: FileFacts, first: SourceLoop, last: SourceLoop, facts: Locals) -> Whole:
+    """The statements from `first` to `last`. Raises `Refuse`."""
+    return _Extractor(file, first, last, facts).whole()
 
 
 def _may_use_floats(it: Instruction) -> bool:
@@ -59,26 +64,46 @@ def _is_only_read(body: Body, base: Var) -> bool:
 
 
 class _Extractor:
-    def __init__(self, file: FileFacts, loop: SourceLoop, facts: Locals) -> None:
+    def __init__(self, file: FileFacts, loop: SourceLoop, last: SourceLoop, facts: Locals) -> None:
         self.program, self.fuses, self.site = file.program, file.fuses, file.site
         self.fast_math = file.fast_math
         self.names = Names("f")
         self._file = file
         self._module = file.program.module
-        self._loop = loop
+        self._loop = replace(loop, end=last.end)
+        self._marks_loops = False
         self._facts = facts
         self._budget = MOST_INSTRUCTIONS
         self._reorders = False
         self._unshared: set[str] = set()  # the globals that only their names reach
         self._ports: dict[str, Port] = {}  # by LLVM's name, with its sigil
         marks = facts.function.marks
-        if (END, loop.number) not in marks:
+        if (END, last.number) not in marks:
             raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "it never ends")
-        self._end = marks[END, loop.number]
+        self._end = marks[END, last.number]
         self._blocks = facts.layout[marks[BEGIN, loop.number].number : self._end.number]
         self._inside = set(self._blocks)
 
     def region(self) -> Region:
+        return self._with_ports(self._converted())
+
+    def whole(self) -> Whole:
+        self._marks_loops = True
+        body, facts = self._converted(), self._facts
+        sealed = (
+            port.var
+            for key, port in self._ports.items()
+            if key in self._unshared
+            or (
+                key[0] == "%"
+                and port.binding is Binding.ADDRESS
+                and key[1:] in facts.storage
+                and not facts.captured(key[1:])
+            )
+        )
+        return Whole(tuple(self._ports.values()), frozenset(sealed), body)
+
+    def _converted(self) -> Body:
         facts = self._facts
         if not self._blocks or any(
             source not in self._inside for block in self._blocks[1:] for source in facts.predecessors[block.label]
@@ -90,8 +115,7 @@ class _Extractor:
         for name in used:
             if name in facts.storage and self._belongs_inside(name):
                 frame.own(name)
-        body = tidy_control(frame.convert_loop(self._end))
-        return self._with_ports(body)
+        return tidy_control(frame.convert_loop(self._end))
 
     def _belongs_inside(self, name: str) -> bool:
         facts = self._facts
@@ -106,6 +130,13 @@ class _Extractor:
         return is_temporary and all(block in self._inside for _, _, block in facts.uses[name])
 
     # What frames ask of their surroundings
+
+    def markers(self, facts: Locals, block: BasicBlock) -> Body:
+        marks = facts.function.marks.items() if self._marks_loops and block.label != block.origin else ()
+        here = (mark for mark, marked in marks if marked is block)
+        return tuple(
+            Call((), ENTERS_LOOP if kind == BEGIN else LEAVES_LOOP, (i64(number),), True) for kind, number in here
+        )
 
     def spend(self, instructions: int) -> None:
         self._budget -= instructions

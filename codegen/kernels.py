@@ -284,7 +284,7 @@ class _LoopWriter:
 
     def _prepare(self) -> str:
         plan, setup = self._plan, self._setup
-        printer = GuardPrinter(self._externals, plan.index, announces=self.devices.plan is not None or plan.is_cpu_only)
+        printer = GuardPrinter(self._externals, plan.index, announces=True)
         inputs = {port.var for port in plan.inputs}
         kept = [var for var in assigned_in(setup) if var in self._members]
         printer.line(f"struct {self._prefix}_frame *frame = opaque;")

@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 
 from xcc.cfe.front_end import FrontEnd
 from xcc.cfe.loops import SourceLoop, find_loops
+from xcc.cfe.runs import Run, find_runs
 from xcc.cfe.tokens import Source
 from xcc.codegen.gpu.embed import Devices
 from xcc.codegen.gpu.kernel import Code
-from xcc.codegen.host import Launch, emit_host
+from xcc.codegen.gpu.stay_unit import emit_stays
+from xcc.codegen.host import Bracket, Launch, emit_host
 from xcc.codegen.kernels import SIMD_LINES, emit_kernels
+from xcc.driver.stays import StayFinder
 from xcc.ir.options import Options
-from xcc.ir.plan import Plan, Region
+from xcc.ir.plan import Plan, Region, Stay
 from xcc.ir.printer import show_plan
 from xcc.ir.verdict import Loc, Outcome, Reason, Refusal, Verdict
 from xcc.ir.verify import verify_plan, verify_region
@@ -39,6 +42,15 @@ class Translation:
     codes: tuple[tuple[Loc, Code], ...] = ()  # of the kernels for devices, each with its loop's place
 
 
+@dataclass(frozen=True, slots=True)
+class _Made:
+    """What the back ends made of one plan."""
+
+    forms: tuple[str, ...]
+    devices: Devices
+    stays: tuple[Loc, ...]
+
+
 def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], str], options: Options) -> Translation:
     """`to_llvm(text, flags)` compiles preprocessed text to textual LLVM IR, with the user's
     flags and then `flags`. It is not called for a file that has no loop."""
@@ -46,7 +58,9 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     loops = find_loops(source, openmp=options.openmp)
     if not loops:
         return Translation(())
-    front_end = FrontEnd(source, loops, to_llvm, options)
+    runs = find_runs(source, loops) if set(options.workers) - {"cpu"} else []
+    calls = [item for run in runs for item in run if item.number >= len(loops)]
+    front_end = FrontEnd(source, [*loops, *calls], to_llvm, options)
     gc.freeze()  # the collector need not visit the modules and the tokens again and again
     results = _judge(front_end, loops, options)
     functions = [front_end.function_of(loop) for loop in loops]
@@ -60,20 +74,37 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
         repr((plans, options.simd, options.fast_math, options.workers, sorted(front_end.target.features))).encode()
         + preprocessed
     ).hexdigest()[:16]
-    launches = [
-        Launch(f"xcc_loop_{digest}_{loop.number}", plan, loop.start, loop.end, source.line_marker(loop.start))
-        for loop, plan in proved
-    ]
-    named = [(launch.symbol, launch.plan) for launch in launches]
+    symbols = {loop.number: f"xcc_loop_{digest}_{loop.number}" for loop, _ in proved}
+    named = [(symbols[loop.number], plan) for loop, plan in proved]
     unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None, options)
-    made = dict(
-        zip((loop.number for loop, _ in proved), zip(unit.descriptions, unit.devices, strict=True), strict=True)
-    )
-    host = emit_host(source.text, launches, source.register_keywords({loop.body_span for loop, _ in proved}))
-    verdicts = _verdicts(loops, functions, results, made)
-    codes = tuple((loop.loc, code) for loop, _ in proved for its in made[loop.number][1].codes.values() for code in its)
+    devices = dict(zip(symbols, unit.devices, strict=True))
+    on_devices = [number for number, its in devices.items() if its.plan]
+
+    stays = list(StayFinder(source, front_end, loops, results, on_devices).stays(runs))
+    brackets = [_bracket(f"xcc_stay_{digest}_{at}", *found, source, symbols) for at, found in enumerate(stays)]
+    places = {number: tuple(run[0].loc for run, stay in stays if number in stay.members) for number in symbols}
+    launches = [
+        Launch(symbols[it.number], plan, it.start, it.end, source.line_marker(it.start), bool(places[it.number]))
+        for it, plan in proved
+    ]
+    changed = {loop.body_span for loop, _ in proved} | {run[0].body_span for run, _ in stays}
+    host = emit_host(source.text, launches, brackets, source.register_keywords(changed))
+
+    made = {
+        number: _Made(forms, devices[number], places[number] if number in on_devices else ())
+        for number, forms in zip(symbols, unit.descriptions, strict=True)
+    }
+    codes = tuple((loops[at].loc, code) for at in on_devices for its in devices[at].codes.values() for code in its)
     text, stubs = host.text.encode("latin-1"), host.stubs.encode("latin-1")
-    return Translation(verdicts, text, unit.text, stubs, plans, codes)
+    return Translation(
+        _verdicts(loops, functions, results, made), text, unit.text + emit_stays(brackets), stubs, plans, codes
+    )
+
+
+def _bracket(symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping[int, str]) -> Bracket:
+    first, members = run[0], tuple(symbols[number] for number in stay.members)
+    resume = source.line_marker(first.start)
+    return Bracket(symbol, stay, first.start, run[-1].end, resume, first.loc, first.function, members)
 
 
 def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:
@@ -119,7 +150,7 @@ def _verdicts(
     loops: Sequence[SourceLoop],
     functions: Sequence[str],
     results: Sequence[Plan | Refusal],
-    made: Mapping[int, tuple[tuple[str, ...], Devices]],
+    made: Mapping[int, _Made],
 ) -> tuple[Verdict, ...]:
     verdicts = []
     for loop, function, result in zip(loops, functions, results, strict=True):
@@ -127,8 +158,8 @@ def _verdicts(
             outcome = Outcome.INSIDE if _is_inside(loop, loops, results) else Outcome.SERIAL
             verdicts.append(Verdict(loop.loc, function, loop.depth, outcome, result))
         else:
-            forms, devices = made[loop.number]
-            notes = (result.guards, result.reductions, result.private, ("cpu", *devices.codes), forms)
-            excluded = tuple(devices.excluded.items())
-            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, excluded))
+            its = made[loop.number]
+            notes = (result.guards, result.reductions, result.private, ("cpu", *its.devices.codes), its.forms)
+            on_devices = (tuple(its.devices.excluded.items()), its.stays)
+            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, *on_devices))
     return tuple(verdicts)

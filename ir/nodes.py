@@ -358,6 +358,7 @@ class Leave:
 
     refusal: Refusal
     fatal: bool = False
+    is_assertion: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from xcc.ir.nodes import Body, Expr, Opcode, Var
+from xcc.ir.nodes import Body, Expr, Mode, Opcode, Var
 from xcc.ir.verdict import Loc
 
 
@@ -59,6 +59,44 @@ class Region:
     outputs: tuple[Port, ...]
     body: Body
     clang_reorders: bool = False
+
+
+ENTERS_LOOP, LEAVES_LOOP = "enters loop", "leaves loop"
+
+
+@dataclass(frozen=True, slots=True)
+class Whole:
+    """Some statements with their callees inlined, and with every access to memory that they make.
+
+    Each source loop in `body` stands between a `Call` of `ENTERS_LOOP` and one of `LEAVES_LOOP`, with
+    its number. The inputs that are `sealed` are the addresses of objects that no other pointer reaches.
+    """
+
+    inputs: tuple[Port, ...]
+    sealed: frozenset[Var]
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class HostSpan:
+    """The bytes from `low` to `high`, counted from the pointer that `port` gives when a stay begins."""
+
+    port: Port
+    low: int
+    high: int
+    mode: Mode
+
+
+@dataclass(frozen=True, slots=True)
+class Stay:
+    """`struct xcc_stay_info` of runtime/xcc_abi.h. `members` are the numbers of source loops."""
+
+    members: tuple[int, ...]
+    spans: tuple[HostSpan, ...]
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(dict.fromkeys(span.port for span in self.spans))
 
 
 @dataclass(frozen=True, slots=True)

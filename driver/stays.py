@@ -1,0 +1,73 @@
+"""Chooses the parts of a file within which data may stay on a device: its time loops, and its runs of stages."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+
+from xcc.cfe.front_end import FrontEnd
+from xcc.cfe.loops import SourceLoop
+from xcc.cfe.runs import Run, functions_leading_to
+from xcc.cfe.tokens import Source
+from xcc.codegen.gpu.stays import find_stay
+from xcc.ir.plan import Plan, Stay
+from xcc.ir.verdict import Reason, Refusal
+
+# A loop that was refused for one of these would be refused as a stay too, after as much work again.
+_HOPELESS = frozenset(
+    {Reason.UNKNOWN_CALL, Reason.RECURSION, Reason.VOLATILE_OR_ATOMIC, Reason.INLINE_ASSEMBLY, Reason.OPENMP}
+    | {Reason.IRREGULAR_CONTROL, Reason.TOO_LARGE, Reason.BUDGET, Reason.UNUSED_CODE, Reason.INTERNAL_ERROR}
+)
+# If a stay were inlined into the caller of one, a jump out of a signal handler would not close it.
+_SET_JUMPS = ("setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "__builtin_setjmp")
+_MOST_TRIED = 64  # statements in one file
+
+
+class StayFinder:
+    """`results` has the plan or the refusal of each loop, and those `on_devices` have device kernels."""
+
+    def __init__(
+        self,
+        source: Source,
+        front_end: FrontEnd,
+        loops: Sequence[SourceLoop],
+        results: Sequence[Plan | Refusal],
+        on_devices: Collection[int],
+    ) -> None:
+        self._source, self._front_end, self._loops, self._on_devices = source, front_end, loops, on_devices
+        self._plans = {number: plan for number, plan in enumerate(results) if isinstance(plan, Plan)}
+        self._hopeless = {at for at, it in enumerate(results) if isinstance(it, Refusal) and it.reason in _HOPELESS}
+        self._kernels = [loops[number] for number in on_devices]
+        self._callees = functions_leading_to(source, self._kernels)
+        self._alone: dict[int, Stay | None] = {}
+
+    def stays(self, runs: Sequence[Run]) -> Iterator[tuple[Run, Stay]]:
+        """None lies within another, or within a loop that has device kernels."""
+        if not self._kernels or any(token.text in _SET_JUMPS for token in self._source.tokens):
+            return
+        taken = [(loop.start, loop.end) for loop in self._kernels]
+        singles = ((loop,) for loop in self._loops)
+        for run in sorted((*runs, *singles), key=lambda run: (run[0].start, -run[-1].end)):
+            if any(start <= run[0].start and run[-1].end <= end for start, end in taken):
+                continue
+            for is_quiet, group in groupby(run, self._is_quiet):
+                part = tuple(group)
+                if is_quiet and (len(part) > 1 or len(run) == 1) and (stay := self._stay(part)):
+                    taken.append((part[0].start, part[-1].end))
+                    yield part, stay
+
+    def _is_quiet(self, item: SourceLoop) -> bool:
+        if item.number in self._on_devices:
+            return True
+        holds_kernel = any(item.start < loop.start < item.end for loop in self._kernels)
+        may_launch = holds_kernel or not self._callees.isdisjoint(self._source.words_between(item.start, item.end))
+        return may_launch and item.number not in self._hopeless and self._stay((item,)) is not None
+
+    def _stay(self, run: Run) -> Stay | None:
+        if len(run) == 1 and run[0].number in self._alone:
+            return self._alone[run[0].number]
+        whole = self._front_end.whole(run[0], run[-1]) if len(self._alone) < _MOST_TRIED else None
+        stay = find_stay(whole, self._plans, self._on_devices) if whole else None
+        if len(run) == 1:
+            self._alone[run[0].number] = stay
+        return stay
