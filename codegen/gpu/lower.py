@@ -9,7 +9,7 @@ from xcc.codegen.addresses import Factors, known_factors, split
 from xcc.codegen.aliasing import Aliasing
 from xcc.codegen.gpu.arena import Arena
 from xcc.codegen.gpu.bulk import Splitter
-from xcc.codegen.gpu.calls import without_library_calls
+from xcc.codegen.gpu.calls import check_calls_are_exact, with_square_roots
 from xcc.codegen.gpu.checks import with_defined_operations, with_float_tests
 from xcc.codegen.gpu.grid import Axis, fastest_first, spread_inner_loops
 from xcc.codegen.gpu.host_values import HostValues
@@ -68,6 +68,8 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
         raise Unsuited("its schedule is for CPUs")
     if size_of(plan.body) > _LARGEST_BODY:
         raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
+    if exact:
+        check_calls_are_exact(plan.body)
     bins: dict[Expr, Opcode] = {area.pointer: area.addition for area in plan.scratch}
     given = (
         *(port.var for port in plan.inputs),
@@ -80,7 +82,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     folding = fold_in_groups(plan.folds, op(C.SUB, item, LANE), names)
 
     # The work of one thread, still on the host's addresses.
-    body = _simplified(without_library_calls(plan.body, label, names, exact=exact), folding.offers, factors, names)
+    body = _simplified(plan.body, folding.offers, factors, names)
     body = host.hoist(body)
     splitter = Splitter(body, plan.index, Pointers(body, bins), factors, names)
     body, inner = splitter.body, list[Axis]()
@@ -101,7 +103,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     # The same on a device.
     order = fastest_first(substitute_in(body, {plan.index: rows.index}), [rows, *inner])
     arena = Arena(windows, pointers, bins, tile.scratch, thread, label, factors, host, names)
-    body = with_defined_operations(arena.place(body), label, names)
+    body = with_defined_operations(with_square_roots(arena.place(body), label), label, names)
     body = with_float_tests(body, label, names) if exact else body
     body = (*_coordinates(item, order, names), iteration, *with_plain_loops(body, label, names))
     whole = (
