@@ -9,6 +9,7 @@
 #include "pool.h"
 #include "settings.h"
 #include "system.h"
+#include "trace.h"
 #include "worker.h"
 
 /* A unit should outweigh the cache misses of taking it, and a thread those of joining in. */
@@ -43,7 +44,7 @@ struct pass {
     int64_t granule, granules;
     struct fp_state fp;
     uint32_t flags; /* enum xcc_loop_flags */
-    bool uses_job;  /* for memory or tile counts */
+    bool uses_job;  /* for memory, tile counts or the trace */
     struct job *job;
 
     /* Written only when there is something to say. */
@@ -160,8 +161,10 @@ static void note_error(struct pass *pass, int unit, int error)
 
 static void run_tile(struct pass *pass, const struct xcc_kernel *kernel, struct xcc_tile tile, int lane, int unit)
 {
+    int64_t start = 0;
     if (pass->uses_job) {
         const struct job *job = pass->job;
+        start = job->traced ? sys_now() : 0;
         if (job->memory.start) {
             struct lane *entered = enter_lane(job, lane);
             entered->ran = true;
@@ -177,6 +180,8 @@ static void run_tile(struct pass *pass, const struct xcc_kernel *kernel, struct 
     kernel->run(pass->frame, &tile);
     if (pass->flags & XCC_SETS_ERRNO && errno != 0)
         note_error(pass, unit, errno);
+    if (start)
+        trace_cpu_tile(pass->job->info, (struct range){tile.begin, tile.end}, start);
 }
 
 static void carry_fp_in(const struct pass *pass, int seat)
@@ -245,7 +250,7 @@ static struct pass plain_pass(struct job *job, const struct slice *slice)
         .iterations = slice->iterations,
         .fp = job->fp,
         .flags = job->info->flags,
-        .uses_job = job->memory.start || job->tile_counts,
+        .uses_job = job->memory.start || job->tile_counts || job->traced,
         .job = job,
     };
 }
@@ -255,7 +260,8 @@ static void cut_for_sharing(struct pass *pass, const struct slice *slice, int64_
 {
     int64_t count = slice->iterations.high - slice->iterations.low;
     int64_t time = INT64_C(1) << floor_log2(max64(slice->expected, 1));
-    int64_t seats = min64(slice->forced ? cpu_width() : min64(cpu_width(), max64(time / LEAST_SEAT_TIME, 2)), count);
+    int threads = slice_threads(slice, cpu_width());
+    int64_t seats = min64(slice->forced ? threads : min64(threads, max64(time / LEAST_SEAT_TIME, 2)), count);
     int64_t units = seats * clamp64(time / (seats * LEAST_UNIT_TIME), 1, UNITS_PER_SEAT);
     int64_t least_units = slice->forced ? min64(max64(seats, 2), count) : seats;
 
@@ -266,15 +272,6 @@ static void cut_for_sharing(struct pass *pass, const struct slice *slice, int64_
     pass->granules = divide_up(count, pass->granule);
     pass->task.seats = (int)seats;
     pass->task.units = (int)clamp64(units, least_units, pass->granules);
-}
-
-/* SplitMix64's constants. */
-static int64_t random_below(uint64_t *state, int64_t bound)
-{
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
-    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
-    return (int64_t)((bits ^ bits >> 31) % (uint64_t)bound);
 }
 
 /* The ABI promises a kernel that every job can use. */
@@ -322,6 +319,18 @@ static bool cpu_inspect(struct job *job, const struct slice *whole)
     return !LOAD_RELAXED(pass.refused);
 }
 
+static void gather_partials(struct job *job, const struct slice *slice, int units)
+{
+    void *first = record_at(job, 0)->partial;
+    job->partial = first;
+    for (int unit = 0; unit < units; unit = record_at(job, unit)->next) {
+        if (!slice->folded)
+            job->info->merge(job->frame, record_at(job, unit)->partial);
+        else if (unit > 0)
+            job->info->device->combine(first, record_at(job, unit)->partial);
+    }
+}
+
 static void run_pass(struct job *job, const struct slice *slice)
 {
     struct pass pass = plain_pass(job, slice);
@@ -340,8 +349,8 @@ static void run_pass(struct job *job, const struct slice *slice)
     }
     if (LOAD_RELAXED(pass.error))
         job->error = (int)(uint32_t)LOAD_RELAXED(pass.error);
-    for (int unit = 0; job->info->merge && unit < pass.task.units; unit = record_at(job, unit)->next)
-        job->info->merge(job->frame, record_at(job, unit)->partial);
+    if (job->info->merge)
+        gather_partials(job, slice, pass.task.units);
 }
 
 /* The end of each pass is the barrier between two stages. Their iterations are whole blocks, so each is a unit. */

@@ -4,12 +4,15 @@
 
 #include "cleanup.h"
 #include "loop.h"
+#include "offload.h"
 #include "overlap.h"
 #include "pool.h"
 #include "report.h"
 #include "system.h"
+#include "trace.h"
 #include "trial.h"
 #include "verify.h"
+#include "visit.h"
 
 /* A link names this symbol to pull the runtime out of its archive. */
 const char xcc_runtime_anchor = XCC_ABI_VERSION;
@@ -20,6 +23,9 @@ struct launch {
     const struct settings *settings;
     const struct worker_ops *worker;
     struct loop_state *state;
+    struct offload *offload; /* if devices may take part */
+    struct visit *visit;     /* if the loop is a member of the stay that its thread is in */
+    bool resident;           /* it is to run where that holds its data */
     const void *stack_top; /* of the runtime's frames */
     int64_t gate;
     int64_t start;     /* 0 until the clock is read */
@@ -58,7 +64,7 @@ static void tally(const struct launch *launch, enum counter counter, int64_t amo
 
 static bool obeys_cost(const struct launch *launch)
 {
-    return launch->settings->workers == WORKERS_AUTO && launch->settings->check == CHECK_OFF;
+    return launch->state->workers->setting == WORKERS_AUTO && launch->settings->check == CHECK_OFF;
 }
 
 /* A guard that fails, or an inspector, may compute with floats, and must leave no flag behind. */
@@ -122,6 +128,22 @@ static void run_trial(struct launch *launch, struct trial *trial)
     }
 }
 
+/* Whether the pieces around the kernels may need what the device has written. */
+static bool needs_host_memory(const struct job *job)
+{
+    return job->info->flags & XCC_HOST_ACCESSES || job->shape.buffer_bytes > 0;
+}
+
+static void run_resident(struct launch *launch, const struct slice *whole)
+{
+    if (visit_runs(launch->visit, launch->state, &launch->job))
+        tally(launch, RESIDENT_RUNS, 1);
+    else
+        launch->worker->run(&launch->job, whole);
+    if (needs_host_memory(&launch->job))
+        stay_settle(launch->visit);
+}
+
 /* From here on the launch cannot decline. `trial`, if given, steers the run instead of `whole`. */
 static void run_kernels(struct launch *launch, const struct slice *whole, struct trial *trial)
 {
@@ -129,6 +151,10 @@ static void run_kernels(struct launch *launch, const struct slice *whole, struct
     run_piece(job, job->info->before);
     if (trial)
         run_trial(launch, trial);
+    else if (launch->resident)
+        run_resident(launch, whole);
+    else if (launch->offload)
+        offload_run(launch->offload, whole);
     else
         launch->worker->run(job, whole);
     launch->worker->drain(job);
@@ -160,6 +186,8 @@ static void close_job(void *argument)
     launch->worker->close(&launch->job);
     if (launch->job.spans.block.start)
         spans_free(&launch->job.spans);
+    if (launch->offload)
+        offload_close(launch->offload);
 }
 
 static xcc_i64 run_job(struct launch *launch, const struct slice *whole, struct trial *trial)
@@ -297,6 +325,51 @@ static xcc_i64 launch_by_policy(struct launch *launch)
     return result;
 }
 
+/* What the CPU would do with any part of a job that is meant for devices. */
+static struct slice beside_devices(const struct launch *launch)
+{
+    const struct forms *forms = &launch->state->forms[launch->job.shape.apart != 0];
+    return (struct slice){
+        .iterations = {0, launch->job.shape.count},
+        .kernel = forms->kernels[forms->menu.forms - 1],
+        .expected = MILLISECOND,
+        .shared = true,
+    };
+}
+
+static xcc_i64 launch_on_cpu(struct launch *launch)
+{
+    return launch->settings->check == CHECK_OFF ? launch_by_policy(launch) : launch_shuffled(launch);
+}
+
+__attribute__((noinline)) static xcc_i64 launch_listed(struct launch *launch)
+{
+    struct offload offload;
+    if (!offload_listed(&offload, launch->state, &launch->job))
+        return launch->state->workers->cpu ? launch_on_cpu(launch) : XCC_DECLINED;
+    launch->offload = &offload;
+    struct slice whole = beside_devices(launch);
+    xcc_i64 result = launch->settings->check == CHECK_OFF ? run_job(launch, &whole, NULL) : launch_shuffled(launch);
+    offload_close(&offload);
+    launch->offload = NULL;
+    return result;
+}
+
+/* The guard has passed, but for the inspector. */
+static xcc_i64 launch_prepared(struct launch *launch)
+{
+    if (launch->visit) {
+        launch->resident = visit_takes(launch->visit, launch->state, &launch->job);
+        if (!launch->resident || needs_host_memory(&launch->job))
+            stay_settle(launch->visit);
+    }
+    if (launch->resident) {
+        struct slice whole = beside_devices(launch);
+        return run_job(launch, &whole, NULL);
+    }
+    return launch->state->workers->count ? launch_listed(launch) : launch_on_cpu(launch);
+}
+
 /* Each thread has its own errno, so a loop that sets it must not also reach it through a pointer. */
 static bool touches_errno(const struct job *job)
 {
@@ -340,7 +413,7 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
         launch->start = sys_now();
 
     struct xcc_region regions[max64(job->info->region_count, 1)];
-    job->shape = (struct xcc_shape){.apart = 1, .regions = regions};
+    job->shape = (struct xcc_shape){.apart = 1, .regions = regions, .fetch = launch->visit ? stay_fetch : NULL};
     xcc_i64 result = XCC_DECLINED;
     if (has_stages(job->info) && !choose_blocks(launch)) {
         job->shape.regions = NULL;
@@ -355,11 +428,20 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
     if (!passes)
         result = guard_failed(launch);
     else if (job->shape.count > 0)
-        result = launch->settings->check == CHECK_OFF ? launch_by_policy(launch) : launch_shuffled(launch);
+        result = launch_prepared(launch);
     if (result == XCC_DONE || (passes && !job->info->inspect))
         backoff_succeed(&state->backoff);
     job->shape.regions = NULL;
     return result;
+}
+
+/* If the list leaves out the CPU, and none of its devices can run the loop, the host need not ask again. */
+static bool has_workers(struct loop_state *state)
+{
+    if (state->workers->setting == WORKERS_AUTO || offload_is_possible(state) || state->workers->cpu)
+        return true;
+    stay_set_gate(state->loop, INT64_MAX);
+    return false;
 }
 
 xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
@@ -367,10 +449,12 @@ xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
     struct launch launch = {.error = errno, .worker = cpu_worker(), .gate = gate};
     launch.stack_top = __builtin_frame_address(0);
     launch.settings = settings_get();
-    if (launch.settings && (launch.settings->workers == WORKERS_NONE || loop->info->abi_version > XCC_ABI_VERSION))
-        __atomic_store_n(&loop->least_gate, INT64_MAX, __ATOMIC_RELAXED);
+    launch.visit = visit_of(loop);
+    if (launch.settings &&
+        (launch.settings->workers.setting == WORKERS_NONE || loop->info->abi_version > XCC_ABI_VERSION))
+        stay_set_gate(loop, INT64_MAX);
     else if (launch.settings)
-        launch.state = loop_state_of(loop, launch.worker, launch.settings->workers == WORKERS_CPU);
+        launch.state = loop_state_of(loop);
 
     xcc_i64 result = XCC_DECLINED;
     if (launch.state) {
@@ -378,11 +462,14 @@ xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
         launch.job.frame = frame;
         launch.job.services = &services;
         launch.job.tile_counts = launch.settings->report == REPORT_OFF ? NULL : launch.state->tile_counts;
-        if (!backoff_skips(&launch.state->backoff, gate))
+        launch.job.traced = launch.settings->traced;
+        if (has_workers(launch.state) && !backoff_skips(&launch.state->backoff, gate))
             result = launch_guarded(&launch);
         union ticket ticket = {.number = result};
         tally(&launch, DECLINED_RUNS, result != XCC_DONE && ticket.parts.kind != TICKET_VERIFY);
     }
+    if (launch.visit && result != XCC_DONE)
+        stay_settle(launch.visit);
     errno = result == XCC_DONE && launch.job.error ? launch.job.error : launch.error;
     return result;
 }
@@ -425,7 +512,9 @@ __attribute__((destructor(100))) static void runtime_ends(void)
     const struct settings *settings = settings_get();
     pool_close();
     memory_trim();
-    if (settings)
+    if (settings) {
         report_write(settings);
+        trace_write();
+    }
     errno = error;
 }

@@ -1,6 +1,9 @@
 /* Two threads may both make a state or a size class. One is published, and the other is left unused. */
 #include "loop.h"
 
+#include "stay.h"
+#include "tally.h"
+
 static struct loop_state *_Atomic latest_loop;
 
 /* The best usable kernel of the lowest form above `above`, or null. */
@@ -32,13 +35,17 @@ static void list_forms(struct forms *forms, const struct xcc_loop_info *info, co
     }
 }
 
-__attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *loop, const struct worker_ops *worker,
-                                                              bool forced)
+__attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *loop)
 {
     struct loop_state *state = memory_forever(sizeof *state + (size_t)loop->info->kernel_count * sizeof(int64_t));
     if (!state)
         return NULL;
+    const struct worker_ops *worker = cpu_worker();
     state->loop = loop;
+    state->workers = &settings_get()->workers;
+    if (settings_get()->report != REPORT_OFF && device_plan_of(loop->info))
+        state->tallies = memory_forever(MAX_WORKERS * sizeof *state->tallies);
+    bool forced = state->workers->setting == WORKERS_LISTED;
     STORE_RELAXED(state->heavy_gate, INT64_MAX);
     for (int apart = 0; apart < 2; apart++) {
         state->forms[apart].menu =
@@ -55,10 +62,10 @@ __attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *l
     return state;
 }
 
-struct loop_state *loop_state_of(struct xcc_loop *loop, const struct worker_ops *worker, bool forced)
+struct loop_state *loop_state_of(struct xcc_loop *loop)
 {
     struct loop_state *state = __atomic_load_n(&loop->state, __ATOMIC_ACQUIRE);
-    return state ? state : new_state(loop, worker, forced);
+    return state ? state : new_state(loop);
 }
 
 struct size_class *loop_size_class(struct loop_state *state, bool apart, int64_t work)
@@ -78,9 +85,8 @@ struct loop_state *loop_latest(void)
 
 void loop_bypass(struct loop_state *state, int64_t gate)
 {
-    xcc_i64 *least = &state->loop->least_gate;
-    if (gate < LOAD_RELAXED(state->heavy_gate) && gate >= __atomic_load_n(least, __ATOMIC_RELAXED))
-        __atomic_store_n(least, gate + 1, __ATOMIC_RELAXED);
+    if (gate < LOAD_RELAXED(state->heavy_gate) && gate >= __atomic_load_n(&state->loop->least_gate, __ATOMIC_RELAXED))
+        stay_set_gate(state->loop, gate + 1);
 }
 
 void loop_note_heavy(struct loop_state *state, int64_t gate)

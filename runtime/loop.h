@@ -3,6 +3,7 @@
 #define XCC_LOOP_H
 
 #include "policy.h"
+#include "settings.h"
 #include "worker.h"
 
 /* The best kernel of each usable form. */
@@ -12,9 +13,20 @@ struct forms {
 };
 
 /* For the report, and kept only if one is wanted. */
-enum counter { PARALLEL_RUNS, THREADED_RUNS, VERIFIED_RUNS, DECLINED_RUNS, GUARD_FAILURES, NANOSECONDS, COUNTERS };
+enum counter {
+    PARALLEL_RUNS,
+    THREADED_RUNS,
+    RESIDENT_RUNS,
+    REPLAYED_RUNS,
+    VERIFIED_RUNS,
+    DECLINED_RUNS,
+    GUARD_FAILURES,
+    NANOSECONDS,
+    COUNTERS
+};
 
 struct loop_state {
+    const struct worker_list *workers;
     struct backoff backoff;
     _Atomic int32_t clocked;    /* launches for which to read the clock ahead of the guard */
     _Atomic int64_t heavy_gate; /* the least gate of a heavy run, which least_gate never passes */
@@ -23,14 +35,26 @@ struct loop_state {
     struct forms forms[2];                               /* by shape.apart */
     struct size_class *_Atomic classes[2][SIZE_CLASSES]; /* likewise */
 
+    /* Devices. */
+    _Atomic bool gathered;   /* `listed` is known */
+    _Atomic crew_set listed; /* those that `workers` names */
+    _Atomic crew_set ready, refused;
+    struct site *sites; /* under offload.c's claim */
+
     struct xcc_loop *loop;
+    struct tally *tallies;      /* by worker; null without a report */
     struct loop_state *earlier; /* the loop that was first launched before this one */
     _Atomic int64_t counters[COUNTERS];
     _Atomic int64_t tile_counts[]; /* by kernel */
 };
 
+static inline const struct xcc_device_plan *device_plan_of(const struct xcc_loop_info *info)
+{
+    return info->abi_version >= 2 && !has_stages(info) ? info->device : NULL;
+}
+
 /* These two create what they return at first use; null if there is no memory. */
-INTERNAL struct loop_state *loop_state_of(struct xcc_loop *loop, const struct worker_ops *worker, bool forced);
+INTERNAL struct loop_state *loop_state_of(struct xcc_loop *loop);
 INTERNAL struct size_class *loop_size_class(struct loop_state *state, bool apart, int64_t work);
 
 /* The start of the list of all loops. */

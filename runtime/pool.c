@@ -10,14 +10,13 @@
 #include "pool.h"
 
 #include <pthread.h>
-#include <signal.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cleanup.h"
 #include "processor.h"
 #include "system.h"
+#include "thread.h"
 
 /* A seat's word: next unit, end of the share, and two flags. */
 enum { UNIT_BITS = 14, UNIT_MASK = (1 << UNIT_BITS) - 1, BUSY = 1 << 28, AWAITED = 1 << 29 };
@@ -53,7 +52,7 @@ static struct { // NOLINT(clang-analyzer-optin.performance.Padding): keeps apart
     int64_t next_start;
     bool closed, has_key;
     pthread_key_t key; /* set in each of the `callers` */
-    pthread_t threads[MAX_THREADS];
+    struct thread threads[MAX_THREADS];
 
     struct seat seats[MAX_THREADS];
 } pool;
@@ -202,56 +201,25 @@ static void disown(void)
     atomic_store_explicit(&pool.owner, 0, memory_order_release);
 }
 
-/* Twice the main thread's, since a kernel may hold more private data than the original does. */
-static size_t stack_bytes(void)
-{
-    enum { LEAST = 8 << 20, MOST = 256 << 20 };
-    struct rlimit limit = {LEAST, LEAST};
-    getrlimit(RLIMIT_STACK, &limit);
-    return 2 * (size_t)max64(limit.rlim_cur < MOST ? (int64_t)limit.rlim_cur : MOST, LEAST);
-}
-
-/* Helpers inherit the mask. A fault must stay deliverable, or it would bypass the program's handler. */
-static void block_asynchronous_signals(sigset_t *previous)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-        sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, previous);
-}
-
 static void start_helpers(int wanted)
 {
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return;
-    pthread_attr_setstacksize(&attributes, stack_bytes());
-    sigset_t mask;
-    block_asynchronous_signals(&mask);
     pool.process = syscall(SYS_getpid);
     for (int seat = pool.helpers + 1; seat <= wanted; seat++) {
-        if (pthread_create(&pool.threads[seat], &attributes, helper_main, &pool.seats[seat]) != 0)
+        if (!thread_start(&pool.threads[seat], helper_main, &pool.seats[seat]))
             break;
         pool.helpers = seat;
     }
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
-    pthread_attr_destroy(&attributes);
 }
 
 /* A child of a fork that ran no handlers has no threads to join. */
 static void stop_helpers(void)
 {
     if (pool.helpers > 0 && pool.process == syscall(SYS_getpid)) {
-        int cancel_state = 0;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
         atomic_store(&pool.stopping, true);
         wake_helpers();
         for (int seat = 1; seat <= pool.helpers; seat++)
-            pthread_join(pool.threads[seat], NULL);
+            thread_join(&pool.threads[seat]);
         atomic_store(&pool.stopping, false);
-        pthread_setcancelstate(cancel_state, &cancel_state);
     }
     pool.helpers = 0;
 }

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "text.h"
+#include "device.h"
 
 /* Null if unset or empty, or if the program has privileges that its user lacks. */
 static const char *variable(const char *name)
@@ -57,18 +57,44 @@ static int read_threads(void)
     return 0;
 }
 
-/* Whether the name is a kind of worker, with or without a device's number, as in "vulkan:1". */
-static bool names_a_worker(const char *name, size_t length)
+/* The APIs first, in their own order. The last two have no devices yet. */
+static const char *const worker_kinds[] = {"cuda", "vulkan", "webgpu", "cpu", "metal", "remote"};
+enum { CPU_KIND = APIS };
+_Static_assert(API_CUDA == 0 && API_VULKAN == 1 && API_WEBGPU == 2 && APIS == 3, "the table is in that order");
+
+/* A kind of worker, with or without a device's number. */
+static bool read_any_name(struct worker_name *name, const char *text, size_t length)
 {
-    static const char *const kinds[] = {"cpu", "cuda", "vulkan", "webgpu", "metal", "remote"};
-    size_t kind = strcspn(name, ":,");
-    if (kind < length && text_to_number(name + kind + 1, length - kind - 1) < 0)
-        return false;
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-        if (text_equals(name, kind, kinds[i]))
+    const char *colon = memchr(text, ':', length);
+    size_t kind = colon ? (size_t)(colon - text) : length;
+    int64_t number = colon ? text_to_number(colon + 1, length - kind - 1) : ALL_DEVICES;
+    for (int i = 0; i < (int)(sizeof worker_kinds / sizeof *worker_kinds) && (!colon || number >= 0); i++) {
+        if (text_equals(text, kind, worker_kinds[i])) {
+            *name = (struct worker_name){i, (int)min64(number, INT32_MAX)};
             return true;
+        }
     }
     return false;
+}
+
+bool worker_name_read(struct worker_name *name, const char *text, size_t length)
+{
+    return read_any_name(name, text, length) && name->api < APIS;
+}
+
+void worker_name_add(struct text *text, struct worker_name name)
+{
+    text_add(text, worker_kinds[name.api]);
+    if (name.number != ALL_DEVICES)
+        text_add_field(text, ":", name.number);
+}
+
+void worker_list_complain(const struct worker_list *list, struct worker_name absent)
+{
+    char name[32];
+    struct text text = text_in(name, sizeof name);
+    worker_name_add(&text, absent);
+    complain(list->origin, name, text.length, "finds no device");
 }
 
 /* The name after this one in a list, or null. */
@@ -87,33 +113,62 @@ static bool listed_earlier(const char *list, const char *name, size_t length)
     return false;
 }
 
-static enum workers_setting read_workers(void)
+void worker_list_read(struct worker_list *list, const char *origin, const char *text)
 {
-    const char *list = variable("XCC_WORKERS");
-    if (!list || strcmp(list, "auto") == 0)
-        return WORKERS_AUTO;
-    if (strcmp(list, "none") == 0)
-        return WORKERS_NONE;
-
-    bool cpu = false;
-    bool any_known = false;
-    for (const char *name = list; name; name = next_name(name))
-        any_known |= names_a_worker(name, strcspn(name, ","));
+    *list = (struct worker_list){.origin = origin, .setting = WORKERS_AUTO};
+    if (!text || strcmp(text, "auto") == 0)
+        return;
+    struct worker_name name;
+    bool any_known = strcmp(text, "none") == 0;
+    list->setting = WORKERS_NONE;
+    if (any_known)
+        return;
+    for (const char *word = text; word; word = next_name(word))
+        any_known |= read_any_name(&name, word, strcspn(word, ","));
     if (!any_known) {
-        complain("XCC_WORKERS", list, strlen(list), "is not auto, none or a list of workers; using auto");
-        return WORKERS_AUTO;
+        complain(origin, text, strlen(text), "is not auto, none or a list of workers; using auto");
+        list->setting = WORKERS_AUTO;
+        return;
     }
-    for (const char *name = list; name; name = next_name(name)) {
-        size_t length = strcspn(name, ",");
-        if (text_equals(name, length, "cpu") || text_equals(name, length, "cpu:0"))
-            cpu = true;
-        else if (!listed_earlier(list, name, length))
-            complain("XCC_WORKERS", name, length, names_a_worker(name, length) ? "finds no device" : "is not a worker");
+    for (const char *word = text; word; word = next_name(word)) {
+        size_t length = strcspn(word, ",");
+        if (listed_earlier(text, word, length))
+            continue;
+        if (!read_any_name(&name, word, length))
+            complain(origin, word, length, "is not a worker");
+        else if (name.api == CPU_KIND && name.number <= 0)
+            list->cpu = true;
+        else if (name.api >= APIS)
+            complain(origin, word, length, "finds no device");
+        else if (list->count == MAX_WORKERS - 1)
+            complain(origin, word, length, "is left out, since a list holds at most 15 devices");
+        else
+            list->names[list->count++] = name;
     }
-    return cpu ? WORKERS_CPU : WORKERS_NONE;
+    if (list->cpu || list->count)
+        list->setting = WORKERS_LISTED;
 }
 
 /* The path is made absolute now, since the program may change its directory. */
+static bool read_path(char path[PATH_ROOM], const char *name, const char *suffix)
+{
+    const char *value = variable(name);
+    if (!value)
+        return false;
+    struct text text = text_in(path, PATH_ROOM);
+    if (value[0] != '/' && syscall(SYS_getcwd, path, (long)PATH_ROOM) > 0) {
+        text.length = strlen(path);
+        text_add(&text, "/");
+    }
+    text_add(&text, value);
+    text_add(&text, suffix);
+    if (text.failed) {
+        path[0] = '\0';
+        complain(name, value, strlen(value), "is too long a path; ignoring it");
+    }
+    return !text.failed;
+}
+
 static enum report_setting read_report(char path[PATH_ROOM])
 {
     const char *value = variable("XCC_REPORT");
@@ -121,27 +176,38 @@ static enum report_setting read_report(char path[PATH_ROOM])
         return REPORT_OFF;
     if (strcmp(value, "1") == 0)
         return REPORT_SUMMARY;
-    struct text text = text_in(path, PATH_ROOM);
-    if (value[0] != '/' && syscall(SYS_getcwd, path, (long)PATH_ROOM) > 0) {
-        text.length = strlen(path);
-        text_add(&text, "/");
+    return read_path(path, "XCC_REPORT", "") ? REPORT_FILE : REPORT_OFF;
+}
+
+/* The XDG specification says to ignore a relative path. */
+static void read_store_path(struct settings *settings)
+{
+    static const char *const places[][2] = {{"XDG_CONFIG_HOME", "/xcc"}, {"HOME", "/.config/xcc"}};
+    settings->store_was_named = variable("XCC_SETTINGS_DIR");
+    if (settings->store_was_named) {
+        read_path(settings->store_path, "XCC_SETTINGS_DIR", "");
+        return;
     }
-    text_add(&text, value);
-    if (!text.failed)
-        return REPORT_FILE;
-    complain("XCC_REPORT", value, strlen(value), "is too long a path; writing no report");
-    return REPORT_OFF;
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        const char *value = variable(places[i][0]);
+        if (value && value[0] == '/' && strlen(value) < PATH_ROOM / 2) {
+            read_path(settings->store_path, places[i][0], places[i][1]);
+            return;
+        }
+    }
 }
 
 __attribute__((noinline)) static void read_settings(struct settings *settings)
 {
     static const char *const checks[] = {"none", "shuffle", "verify"};
     static const char *const isas[] = {"base", "avx2", "avx512"};
-    settings->workers = read_workers();
+    worker_list_read(&settings->workers, "XCC_WORKERS", variable("XCC_WORKERS"));
     settings->threads = read_threads();
     settings->check = read_word("XCC_CHECK", checks, CHECK_OFF, "is not none, shuffle or verify; checking nothing");
     settings->isa_cap = read_word("XCC_ISA", isas, XCC_ISA_AVX512, "is not base, avx2 or avx512; using the best");
     settings->report = read_report(settings->report_path);
+    settings->traced = read_path(settings->trace_path, "XCC_TRACE", "");
+    read_store_path(settings);
     settings->process = syscall(SYS_getpid);
 }
 

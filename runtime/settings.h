@@ -2,25 +2,53 @@
 #ifndef XCC_SETTINGS_H
 #define XCC_SETTINGS_H
 
-#include "base.h"
+#include "crew.h"
+#include "text.h"
 
-enum workers_setting { WORKERS_AUTO, WORKERS_NONE, WORKERS_CPU };
+enum workers_setting { WORKERS_AUTO, WORKERS_NONE, WORKERS_LISTED };
 enum check_setting { CHECK_OFF, CHECK_SHUFFLE, CHECK_VERIFY };
 enum report_setting { REPORT_OFF, REPORT_SUMMARY, REPORT_FILE };
 
-enum { PATH_ROOM = 4096 };
+enum { PATH_ROOM = 4096, ALL_DEVICES = -1 };
+
+/* "vulkan:1", or "vulkan" with ALL_DEVICES. */
+struct worker_name {
+    int api, number;
+};
+
+/* The value of XCC_WORKERS, or of a pin. */
+struct worker_list {
+    const char *origin; /* for messages */
+    enum workers_setting setting;
+    bool cpu;
+    int count;
+    struct worker_name names[MAX_WORKERS - 1]; /* of devices */
+};
 
 struct settings {
-    enum workers_setting workers;
+    struct worker_list workers;
     enum check_setting check;
     enum report_setting report;
+    bool traced;
     int threads;  /* 0: as many as the system allows */
     int isa_cap;  /* enum xcc_isa */
     long process; /* the one that read them, as against its forks */
-    char report_path[PATH_ROOM];
+
+    /* Absolute paths. */
+    char report_path[PATH_ROOM], trace_path[PATH_ROOM];
+    char store_path[PATH_ROOM]; /* empty if there is none */
+    bool store_was_named;       /* by XCC_SETTINGS_DIR */
 };
 
 /* Null while another thread, or code that a signal interrupted, is reading them. */
 INTERNAL const struct settings *settings_get(void);
+
+/* What is wrong with the text gets a line on stderr. */
+INTERNAL void worker_list_read(struct worker_list *list, const char *origin, const char *text);
+INTERNAL void worker_list_complain(const struct worker_list *list, struct worker_name absent);
+
+/* False unless it names a device or all of an API's. */
+INTERNAL bool worker_name_read(struct worker_name *name, const char *text, size_t length);
+INTERNAL void worker_name_add(struct text *text, struct worker_name name);
 
 #endif

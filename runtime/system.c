@@ -38,6 +38,13 @@ void sys_wait(_Atomic uint32_t *word, uint32_t expected)
     syscall(SYS_futex, word, (long)FUTEX_WAIT_PRIVATE, (long)expected, NULL, NULL, 0L);
 }
 
+void sys_wait_until(_Atomic uint32_t *word, uint32_t expected, int64_t deadline)
+{
+    struct timespec until = {deadline / (1000 * MILLISECOND), deadline % (1000 * MILLISECOND)};
+    syscall(SYS_futex, word, (long)FUTEX_WAIT_BITSET_PRIVATE, (long)expected, deadline < INT64_MAX ? &until : NULL,
+            NULL, (long)FUTEX_BITSET_MATCH_ANY);
+}
+
 void sys_wake_all(_Atomic uint32_t *word)
 {
     syscall(SYS_futex, word, (long)FUTEX_WAKE_PRIVATE, (long)INT32_MAX, NULL, NULL, 0L);
@@ -80,6 +87,13 @@ static bool handler_frame_on_stack(const struct sigaction *action)
 }
 #endif
 
+static bool is_handled(int number, struct sigaction *action)
+{
+    if (sigaction(number, NULL, action) != 0)
+        return false;
+    return (action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN) || action->sa_flags & SA_RESETHAND;
+}
+
 /* While its handler runs a signal is blocked, unless it was installed with SA_NODEFER. */
 bool sys_maybe_in_signal_handler(void)
 {
@@ -87,11 +101,18 @@ bool sys_maybe_in_signal_handler(void)
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
-        if (sigaction(number, NULL, &action) != 0)
-            continue;
-        bool handled = (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN) || action.sa_flags & SA_RESETHAND;
-        if (handled && (sigismember(&blocked, number) == 1 || action.sa_flags & SA_NODEFER))
+        if (is_handled(number, &action) && (sigismember(&blocked, number) == 1 || action.sa_flags & SA_NODEFER))
             return handler_frame_on_stack(&action);
+    }
+    return false;
+}
+
+bool sys_has_signal_handlers(void)
+{
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++) {
+        if (is_handled(number, &action))
+            return true;
     }
     return false;
 }

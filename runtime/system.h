@@ -14,6 +14,7 @@ INTERNAL void sys_unmap(void *start, int64_t bytes);
 
 /* Sleeps if the word holds `expected`. May return early. */
 INTERNAL void sys_wait(_Atomic uint32_t *word, uint32_t expected);
+INTERNAL void sys_wait_until(_Atomic uint32_t *word, uint32_t expected, int64_t deadline); /* on sys_now's clock */
 INTERNAL void sys_wake_all(_Atomic uint32_t *word);
 INTERNAL void sys_yield(void);
 
@@ -23,6 +24,7 @@ INTERNAL bool sys_readable(int64_t address);
 
 /* Errs towards yes. Costs tens of microseconds. */
 INTERNAL bool sys_maybe_in_signal_handler(void);
+INTERNAL bool sys_has_signal_handlers(void);
 
 /* Files. Failure is a negative number or false. */
 INTERNAL int sys_open(const char *path, int flags);

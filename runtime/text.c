@@ -59,11 +59,25 @@ void text_add_hex(struct text *text, uint64_t number)
     add_digits(text, number, 16, 1);
 }
 
-void text_add_seconds(struct text *text, int64_t nanoseconds)
+void text_add_key(struct text *text, uint64_t key)
 {
-    text_add_number(text, nanoseconds / (1000 * MILLISECOND));
+    add_digits(text, key, 16, 16);
+}
+
+void text_add_field(struct text *text, const char *before, int64_t number)
+{
+    text_add(text, before);
+    text_add_number(text, number);
+}
+
+void text_add_decimal(struct text *text, int64_t number, int places)
+{
+    int64_t unit = 1;
+    for (int place = 0; place < places; place++)
+        unit *= 10;
+    text_add_number(text, number / unit);
     text_add(text, ".");
-    add_digits(text, (uint64_t)(nanoseconds % (1000 * MILLISECOND)), 10, 9);
+    add_digits(text, (uint64_t)(number % unit), 10, (size_t)places);
 }
 
 void text_add_printable(struct text *text, const char *bytes, size_t length)
@@ -131,4 +145,16 @@ int64_t text_to_number(const char *bytes, size_t length)
         number = capped_sum(capped_product(number, 10), bytes[i] - '0');
     }
     return number;
+}
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+uint64_t hash_text(uint64_t hash, const char *string)
+{
+    return hash_bytes(hash, string, strlen(string) + 1);
 }

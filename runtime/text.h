@@ -22,7 +22,11 @@ INTERNAL void text_add_bytes(struct text *text, const char *bytes, size_t length
 INTERNAL void text_add(struct text *text, const char *string);
 INTERNAL void text_add_number(struct text *text, int64_t number);
 INTERNAL void text_add_hex(struct text *text, uint64_t number);
-INTERNAL void text_add_seconds(struct text *text, int64_t nanoseconds);
+INTERNAL void text_add_key(struct text *text, uint64_t key); /* sixteen hexadecimal digits */
+INTERNAL void text_add_field(struct text *text, const char *before, int64_t number);
+
+/* A number that is not negative, divided by 10^places. */
+INTERNAL void text_add_decimal(struct text *text, int64_t number, int places);
 
 /* With "?" for each control character, so that a message stays on one line. */
 INTERNAL void text_add_printable(struct text *text, const char *bytes, size_t length);
@@ -37,5 +41,10 @@ INTERNAL bool text_equals(const char *bytes, size_t length, const char *string);
 
 /* The value of some decimal digits, stopping at INT64_MAX; -1 for anything else. */
 INTERNAL int64_t text_to_number(const char *bytes, size_t length);
+
+/* FNV-1a, going on from an earlier hash or from HASH_START. A string's terminating zero counts. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+INTERNAL uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length);
+INTERNAL uint64_t hash_text(uint64_t hash, const char *string);
 
 #endif

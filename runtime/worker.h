@@ -14,6 +14,7 @@ struct job {
     struct xcc_shape shape;
     struct fp_state fp;           /* the caller's at the launch, if the loop uses floats */
     _Atomic int64_t *tile_counts; /* one for each of the loop's kernels, or null */
+    bool traced;
 
     /* The worker's. */
     struct block memory;
@@ -25,6 +26,7 @@ struct job {
     int error;       /* errno as the iterations so far left it, or 0 */
     bool helped;     /* some tile ran on another thread */
     int64_t stalled; /* nanoseconds that the caller slept, waiting for such tiles */
+    const void *partial; /* of the latest slice, if that was folded */
 };
 
 static inline bool has_stages(const struct xcc_loop_info *info)
@@ -40,7 +42,14 @@ struct slice {
     int64_t expected;                /* nanoseconds on one thread, roughly */
     bool shared;                     /* among the worker's threads */
     bool forced;                     /* two tiles at least, and every thread, whatever that costs */
+    bool folded;                     /* its partial results are combined into job->partial, and not merged */
+    int halvings;                    /* of the number of threads that share it */
 };
+
+static inline int slice_threads(const struct slice *slice, int width)
+{
+    return (int)divide_up(width, INT64_C(1) << slice->halvings);
+}
 
 /* The calling thread calls these in order, from `open` on. Each blocks, and may change errno. */
 struct worker_ops {

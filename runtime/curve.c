@@ -1,0 +1,164 @@
+/* Tiles are real work, so each size is measured on other iterations, and those may be a hundred times
+ * cheaper or dearer. Hence a curve keeps its shape apart from its height. The shape comes only from the ratio
+ * of two tiles in a row, and whatever else a tile's time says goes into the density.
+ *
+ * A tile that is too small can starve a device, while one that is too large costs little. So the rules lean
+ * towards large tiles. */
+#include "curve.h"
+
+enum { EVEN_DENSITY = 1 << 12, SEASONED_RUNS = 2, PROBE_PERIOD = 8 };
+
+static int64_t point_size(const struct curve *curve, int point)
+{
+    return capped_product(curve->least, INT64_C(1) << point);
+}
+
+static int64_t dense_compute(const struct curve *curve, int64_t nominal)
+{
+    return curve->density ? scaled(nominal, curve->density, EVEN_DENSITY) : nominal;
+}
+
+/* The time of a point's tiles for as many iterations as the last possible point has: the inverse of throughput. */
+static int64_t point_pace(const struct curve *curve, int point)
+{
+    struct tile_cost cost = curve->points[point];
+    int64_t time = capped_sum(cost.transfer, dense_compute(curve, cost.compute));
+    return capped_product(max64(time, 1), INT64_C(1) << (CURVE_POINTS - 1 - point));
+}
+
+static int64_t part_way(int64_t from, int64_t to, int64_t part, int64_t whole)
+{
+    return to >= from ? from + scaled(to - from, part, whole) : from - scaled(from - to, part, whole);
+}
+
+/* Level below the first point, and at the last one's throughput beyond it. */
+static struct tile_cost nominal_cost(const struct curve *curve, int64_t size)
+{
+    int point = (int)min64(floor_log2(max64(size / curve->least, 1)), curve->known - 1);
+    struct tile_cost low = curve->points[point];
+    int64_t base = point_size(curve, point);
+    if (size <= base)
+        return low;
+    if (point == curve->known - 1)
+        return (struct tile_cost){scaled(low.transfer, size, base), scaled(low.compute, size, base)};
+    struct tile_cost high = curve->points[point + 1];
+    return (struct tile_cost){part_way(low.transfer, high.transfer, size - base, base),
+                              part_way(low.compute, high.compute, size - base, base)};
+}
+
+int64_t curve_latency(const struct curve *curve, int64_t size)
+{
+    struct tile_cost cost = nominal_cost(curve, size);
+    return max64(capped_sum(cost.transfer, dense_compute(curve, cost.compute)), 1);
+}
+
+int64_t curve_occupancy(const struct curve *curve, int64_t size)
+{
+    struct tile_cost cost = nominal_cost(curve, size);
+    return max64(max64(cost.transfer, dense_compute(curve, cost.compute)), 1);
+}
+
+int64_t curve_knee(const struct curve *curve)
+{
+    int64_t best = INT64_MAX;
+    for (int point = 0; point < curve->known; point++)
+        best = min64(best, point_pace(curve, point));
+    int knee = 0;
+    while (point_pace(curve, knee) / 10 * 9 > best)
+        knee++;
+    return point_size(curve, knee);
+}
+
+/* It has levelled off once two doublings together gain under 10%. */
+bool curve_is_rising(const struct curve *curve)
+{
+    if (curve->known < 3 || curve->known == CURVE_POINTS)
+        return curve->known < 3;
+    return point_pace(curve, curve->known - 1) < point_pace(curve, curve->known - 3) / 10 * 9;
+}
+
+int64_t curve_next_size(const struct curve *curve, int64_t previous)
+{
+    /* The tile for the next point may be under way already. */
+    if (curve_is_rising(curve))
+        return point_size(curve, curve->known + (previous >= point_size(curve, curve->known)));
+    int64_t knee = curve_knee(curve);
+    if (curve->turn % PROBE_PERIOD == PROBE_PERIOD / 2 - 1)
+        return capped_product(knee, 2);
+    return curve->turn % PROBE_PERIOD == PROBE_PERIOD - 1 ? max64(knee / 2, curve->least) : knee;
+}
+
+void curve_open(struct curve *curve, int64_t least)
+{
+    if (!curve->known)
+        curve->least = max64(least, 1);
+    curve->density = EVEN_DENSITY;
+    curve->latest = curve->actual = curve->nominal = 0;
+}
+
+/* One spike moves the points little, and a lasting change moves them within a few runs. */
+void curve_close(struct curve *curve)
+{
+    curve->density = 0;
+    if (!curve->nominal)
+        return;
+    int64_t mean = scaled(curve->actual, EVEN_DENSITY, curve->nominal);
+    if (curve->runs >= SEASONED_RUNS)
+        mean = clamp64(mean, EVEN_DENSITY / 2, EVEN_DENSITY + EVEN_DENSITY / 4);
+    for (int point = 0; point < curve->known; point++)
+        curve->points[point].compute = max64(scaled(curve->points[point].compute, mean, EVEN_DENSITY), 1);
+    curve->runs += curve->runs < SEASONED_RUNS;
+    curve->nominal = 0;
+}
+
+static int64_t nudged(int64_t old, int64_t seen)
+{
+    return part_way(old, min64(seen, capped_product(max64(old, MICROSECOND), 2)), 1, 4);
+}
+
+/* Twice the iterations never take more than twice the time: anything more is a spike, or denser work. */
+static void add_point(struct curve *curve, int point, struct tile_cost cost)
+{
+    if (point > 0) {
+        struct tile_cost below = curve->points[point - 1];
+        cost.transfer = min64(cost.transfer, capped_product(max64(below.transfer, MICROSECOND), 2));
+        cost.compute = min64(cost.compute, capped_product(below.compute, 2));
+    }
+    curve->points[point] = cost;
+    curve->known = point + 1;
+}
+
+/* `cost` is at the density of the tile before. */
+static void reshape(struct curve *curve, int64_t size, struct tile_cost cost)
+{
+    int64_t next = point_size(curve, curve->known);
+    if (curve->known < CURVE_POINTS && size > next - next / 4) {
+        add_point(curve, curve->known,
+                  (struct tile_cost){scaled(cost.transfer, next, size), max64(scaled(cost.compute, next, size), 1)});
+        return;
+    }
+    int point = floor_log2(max64(size / curve->least, 1));
+    if (point >= curve->known || size != point_size(curve, point))
+        return;
+    struct tile_cost *known = &curve->points[point];
+    known->transfer = nudged(known->transfer, cost.transfer);
+    if (curve->latest == size / 2 && cost.compute < known->compute / 4 * 3)
+        add_point(curve, point, cost); /* it seemed level only because the work grew denser, so measure on */
+    else if (curve->latest && curve->latest != size)
+        known->compute = nudged(known->compute, cost.compute);
+}
+
+void curve_record(struct curve *curve, int64_t size, struct tile_cost cost)
+{
+    if (!curve->known)
+        curve->least = size;
+    int64_t compute = max64(cost.compute, 1);
+    cost.compute = max64(scaled(compute, EVEN_DENSITY, curve->density), 1);
+    reshape(curve, size, cost);
+
+    int64_t nominal = max64(nominal_cost(curve, size).compute, 1);
+    curve->density = max64(scaled(compute, EVEN_DENSITY, nominal), 1);
+    curve->latest = size;
+    curve->actual = capped_sum(curve->actual, compute);
+    curve->nominal = capped_sum(curve->nominal, nominal);
+}

@@ -1,0 +1,49 @@
+/* What tiles of one loop cost one worker, at sizes that double. It reads no clock. */
+#ifndef XCC_CURVE_H
+#define XCC_CURVE_H
+
+#include "base.h"
+
+enum { CURVE_POINTS = 16 };
+
+/* Nanoseconds. Transfers go both ways. */
+struct tile_cost {
+    int64_t transfer, compute;
+};
+
+/* All zeros is a new one. */
+struct curve {
+    int64_t least; /* point k is a tile of least << k iterations */
+    int known;     /* the points measured, from the first on */
+    int runs;      /* that have taught it something; stops counting early */
+    int turn;      /* tiles handed out, for the rota of probes */
+    struct tile_cost points[CURVE_POINTS];
+
+    /* Within a run. */
+    int64_t density;         /* of the latest tile's iterations: a factor on every compute time */
+    int64_t latest;          /* that tile's size */
+    int64_t actual, nominal; /* the compute time of the run's tiles, and what the points make it */
+};
+
+/* These two bracket a run. `least` counts only for a new curve. */
+INTERNAL void curve_open(struct curve *curve, int64_t least);
+INTERNAL void curve_close(struct curve *curve);
+
+INTERNAL void curve_record(struct curve *curve, int64_t size, struct tile_cost cost);
+
+/* Whether larger tiles may still be faster than any measured. */
+INTERNAL bool curve_is_rising(const struct curve *curve);
+
+/* The size to try next: mostly the knee. `previous` is the last that was handed out in this run, or 0. */
+INTERNAL int64_t curve_next_size(const struct curve *curve, int64_t previous);
+
+/* The rest need a point. */
+
+/* The smallest tile that reaches 90% of the best throughput. */
+INTERNAL int64_t curve_knee(const struct curve *curve);
+
+/* How long a tile takes from start to end, and how long it delays the next, whose copies overlap it. */
+INTERNAL int64_t curve_latency(const struct curve *curve, int64_t size);
+INTERNAL int64_t curve_occupancy(const struct curve *curve, int64_t size);
+
+#endif

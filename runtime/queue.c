@@ -1,0 +1,183 @@
+/* A worker's *fair tile* is the one that it would finish just as the others finish everything else. It takes the
+ * tile that suits it best, but at most half the fair one. So tiles shrink towards the end, and a guess that is
+ * wrong by a factor of two, as at the heavy end of a triangle, delays nobody. Once halving would leave mostly
+ * overhead it takes the fair tile whole, and that is its last. */
+#include "queue.h"
+
+/* A curve starts at this fraction of the loop, or at this much work. */
+enum { FIRST_FRACTION = 1 << 12, FIRST_DEVICE_WORK = 1 << 16 };
+
+/* The CPU's tile is a slice for all its threads, and ends in a barrier. It should be long enough to hide that,
+ * and short enough that a device which has become ready is soon put to work. */
+enum { SLICE_QUANTA = 8, SLICE_FRACTION = 32 };
+#define SHORT_SLICE (100 * MICROSECOND)
+#define LONG_SLICE (25 * MILLISECOND)
+
+void queue_open(struct queue *queue, struct curve *curves, int64_t iteration_work)
+{
+    queue->curves = curves;
+    queue->count = queue->left.high - queue->left.low;
+    int64_t least = divide_up(queue->count, FIRST_FRACTION);
+    curve_open(&curves[CPU_WORKER], round_up(least, queue->quantum));
+    least = max64(least, min64(FIRST_DEVICE_WORK / max64(iteration_work, 1), queue->count / 4));
+    for (int worker = CPU_WORKER + 1; worker < MAX_WORKERS; worker++)
+        curve_open(&curves[worker], INT64_C(1) << floor_log2(least));
+}
+
+void queue_close(struct queue *queue)
+{
+    for (int worker = 0; worker < MAX_WORKERS; worker++)
+        curve_close(&queue->curves[worker]);
+}
+
+static int64_t queue_length(const struct queue *queue)
+{
+    return queue->left.high - queue->left.low;
+}
+
+static int64_t slice_size(const struct queue *queue)
+{
+    const struct curve *curve = &queue->curves[CPU_WORKER];
+    if (!curve->known)
+        return curve->least;
+    int64_t top = capped_product(curve->least, INT64_C(1) << (curve->known - 1));
+    int64_t time = curve_latency(curve, top);
+    int64_t size = max64(min64(queue->count / SLICE_FRACTION, scaled(top, LONG_SLICE, time)),
+                         max64(scaled(top, SHORT_SLICE, time), capped_product(queue->quantum, SLICE_QUANTA)));
+    return min64(size, capped_product(top, 2));
+}
+
+/* Another worker does `size` iterations every `time`, from `start` on. */
+struct prospect {
+    int64_t start, size, time;
+};
+
+/* A worker that is late is taken to need as long again, and to be that much slower from then on. */
+static struct prospect prospect_of(const struct queue *queue, int worker, int64_t now)
+{
+    const struct curve *curve = &queue->curves[worker];
+    const struct taker *taker = &queue->takers[worker];
+    int64_t size = min64(worker == CPU_WORKER ? slice_size(queue) : curve_knee(curve), queue_length(queue));
+    struct prospect prospect = {now, size, curve_occupancy(curve, size)};
+    if (!taker->flying) {
+        prospect.start = capped_sum(now, curve_latency(curve, size) - prospect.time);
+    } else if (now <= taker->until) {
+        prospect.start = taker->until;
+    } else {
+        prospect.start = capped_sum(now, now - taker->until);
+        prospect.time = scaled(prospect.time, prospect.start - taker->since, taker->until - taker->since);
+    }
+    return prospect;
+}
+
+static int64_t finish_time(const struct queue *queue, int worker, int64_t size, int64_t now)
+{
+    const struct curve *curve = &queue->curves[worker];
+    const struct taker *taker = &queue->takers[worker];
+    int64_t unhindered = capped_sum(now, curve_latency(curve, size));
+    return taker->flying ? max64(unhindered, capped_sum(taker->until, curve_occupancy(curve, size))) : unhindered;
+}
+
+/* The fair tile, or `most` if that is less. */
+static int64_t fair_size(const struct queue *queue, int worker, int64_t most, int64_t now)
+{
+    struct prospect others[MAX_WORKERS];
+    int count = 0;
+    FOR_EACH_WORKER (other, queue->active & ~crew_of(worker)) {
+        if (queue->curves[other].known)
+            others[count++] = prospect_of(queue, other, now);
+    }
+    int64_t low = 0;
+    for (int64_t high = most, size = most; low < high; size = high - (high - low) / 2) {
+        int64_t end = finish_time(queue, worker, size, now);
+        int64_t done = size;
+        for (int k = 0; k < count; k++)
+            done = capped_sum(done, scaled(max64(end - others[k].start, 0), others[k].size, others[k].time));
+        if (done <= queue_length(queue))
+            low = size;
+        else
+            high = size - 1;
+    }
+    return low;
+}
+
+/* The host's side of the copies takes a core from the CPU, which would do more with it. */
+static bool costs_more_than_it_does(const struct queue *queue, int device, int64_t now)
+{
+    const struct curve *curve = &queue->curves[device];
+    if (queue->forced || !(queue->active & CPU_CREW) || !queue->curves[CPU_WORKER].known || curve_is_rising(curve))
+        return false;
+    struct prospect cpu = prospect_of(queue, CPU_WORKER, now);
+    int64_t size = curve_knee(curve);
+    int64_t transfer = curve->points[floor_log2(size / curve->least)].transfer;
+    return transfer / 2 > scaled(capped_product(cpu.time, queue->threads), size, cpu.size);
+}
+
+static int64_t balanced_size(const struct queue *queue, int worker, int64_t wanted, int64_t now)
+{
+    const struct curve *curve = &queue->curves[worker];
+    if (!curve->known || !(queue->active & ~crew_of(worker)))
+        return wanted;
+    if (worker != CPU_WORKER && costs_more_than_it_does(queue, worker, now))
+        return 0;
+    int64_t fair = fair_size(queue, worker, min64(capped_product(wanted, 2), queue_length(queue)), now);
+    bool worth_halving = curve_latency(curve, fair / 2) / 2 >= curve_latency(curve, 1);
+    return min64(wanted, worth_halving ? fair / 2 : fair);
+}
+
+int64_t queue_offer(const struct queue *queue, int worker, int64_t now)
+{
+    int64_t length = queue_length(queue);
+    if (length == 0)
+        return 0;
+    crew_set others = (queue->active | queue->owed) & ~crew_of(worker);
+    int64_t size = length;
+    if (worker != CPU_WORKER)
+        size = curve_next_size(&queue->curves[worker], queue->takers[worker].previous);
+    else if (others || queue->expecting)
+        size = slice_size(queue);
+    size = balanced_size(queue, worker, min64(size, length), now);
+    if (worker == CPU_WORKER && size > queue->quantum && size < length)
+        size -= size % queue->quantum;
+    if (queue->forced)
+        size = min64(size, divide_up(queue->count, 2));
+
+    /* Each worker that is owed a tile finds a few iterations, unless there are too few to go round. */
+    int64_t token = divide_up(queue->count, INT64_C(4) * MAX_WORKERS);
+    size = min64(size, length - token * __builtin_popcount(queue->owed & others));
+    if (queue->owed & crew_of(worker))
+        return max64(size, min64(min64(token, queue->curves[worker].least), length));
+    return max64(size, 0);
+}
+
+bool queue_take(struct queue *queue, int worker, int64_t most, int64_t now, struct range *tile)
+{
+    int64_t size = min64(queue_offer(queue, worker, now), most);
+    if (size <= 0)
+        return false;
+    struct taker *taker = &queue->takers[worker];
+    struct curve *curve = &queue->curves[worker];
+    taker->until = curve->known ? finish_time(queue, worker, size, now) : now + MILLISECOND;
+    taker->since = taker->flying ? taker->since : now;
+    taker->flying += size;
+    taker->previous = size;
+    curve->turn = (curve->turn + 1) % (1 << 10);
+    queue->owed &= ~crew_of(worker);
+    *tile = (struct range){queue->left.low, queue->left.low + size};
+    queue->left.low += size;
+    return true;
+}
+
+void queue_report(struct queue *queue, int worker, int64_t size, const struct tile_cost *cost, int64_t now)
+{
+    struct taker *taker = &queue->takers[worker];
+    struct curve *curve = &queue->curves[worker];
+    taker->flying -= size;
+    if (!cost)
+        return;
+    int known = curve->known;
+    curve_record(curve, size, *cost);
+    queue->learned |= worker != CPU_WORKER && curve->known > known;
+    taker->since = now;
+    taker->until = capped_sum(now, curve_occupancy(curve, taker->flying));
+}
