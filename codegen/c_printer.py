@@ -204,6 +204,10 @@ class Printer:
             self._names[var] = self.local(c_type(var.type), var.name)
         return self._names[var]
 
+    def spell(self, var: Var, text: str) -> None:
+        """From here on, `var` reads as `text`."""
+        self._names[var] = text
+
     def parameter(self, var: Var) -> str:
         self._names[var] = self.fresh(var.name)
         return declaration(c_type(var.type), self._names[var])

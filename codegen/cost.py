@@ -43,6 +43,7 @@ _SELDOM = 0.25
 _CHAIN = 10.0  # what a CPU could do while one float addition waits for the last
 _IDLE_LANES = 1.5  # in a loop that lanes leave at different times
 _CLANG_VECTORISES = 4.0
+_LINE_BYTES = 64
 _SLOW = {C.FDIV: 8.0, C.SQRT: 12.0} | dict.fromkeys(DIVISIONS, 5.0)
 _ONE_LANE_AT_A_TIME = frozenset({C.CTPOP, C.CTLZ, C.CTTZ, C.BSWAP})
 
@@ -85,8 +86,11 @@ def _has_loop(branch: If) -> bool:
 
 
 def _share(branch: If) -> float:
-    """Straight code that leads out of a loop or a block is taken seldom."""
-    return _SELDOM if breaks_out((branch,)) and not _has_loop(branch) else 1.0
+    """Straight code that leads out of a loop or a block is taken seldom, and so is a loop for one index alone."""
+    if not _has_loop(branch):
+        return _SELDOM if breaks_out((branch,)) else 1.0
+    is_for_one = isinstance(branch.condition, Op) and branch.condition.code is C.EQ and not branch.otherwise
+    return _SELDOM if is_for_one else 1.0
 
 
 def streams(loop: For) -> bool:
@@ -148,18 +152,21 @@ class _Vectors:
         return 0.0
 
     def _access(self, access: Load | Store, *, masked: bool) -> float:
-        size, step = type_of(access).size, self._lanes.stride(access.address)
+        lanes = self._lanes
+        size, step = type_of(access).size, lanes.stride(access.address)
         value = self._expr(access.value) if isinstance(access, Store) else 0.0
         if step == size:
-            return value + (4.0 if masked else 1.0)
+            return value + (1.0 if not masked else 2.0 if lanes.is_own(access) else 4.0)
         if step == -size and not masked:
             return value + 2.0
-        if isinstance(access, Load) and not masked and (spacing := self._lanes.spacing(access)):
+        if isinstance(access, Load) and not masked and (spacing := lanes.spacing(access)):
             return 2.0 * spacing
-        if isinstance(access, Load) and self._lanes.subscript(access) is not None:
-            return float(self._lanes.width)  # often one vector, after a test
-        is_regular = stride(access.address, self._lanes.counters, self._varying) is not None
-        return value + self._lanes.width * ((2.0 if is_regular else 3.0) + (2.0 if masked else 0.0))
+        if (conditions := lanes.consecutive_if(access)) is not None:
+            return value + 2.0 + 4.0 * len(conditions) / lanes.parts
+        if isinstance(access, Load) and lanes.lookup(access):
+            return 2.0
+        is_far = lanes.is_regular(access.address) and not 0 < abs(step or 0) <= _LINE_BYTES
+        return value + lanes.width * (2.0 + masked + is_far * (2.0 if isinstance(access, Store) else 0.5))
 
     def _expr(self, expr: Expr) -> float:
         if not isinstance(expr, Op):

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum
 
 from xcc.codegen.addresses import Factors, mentions, stride
 from xcc.codegen.aliasing import Aliasing, type_of
 from xcc.codegen.caching import cache_conditional_loads
 from xcc.codegen.cost import lanes_cost, scalar_cost, streams
+from xcc.codegen.effort import Effort
 from xcc.codegen.folds import Carried
 from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
 from xcc.codegen.isa import Isa
@@ -24,6 +24,9 @@ from xcc.codegen.masking import mask_divergence
 from xcc.codegen.packing import PACKED, pack_reused_loads
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
 from xcc.codegen.promote import promote_invariants
+from xcc.codegen.refill import refilled
+from xcc.codegen.selects import branches_to_selects
+from xcc.codegen.sums import sums_of
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
 from xcc.ir.build import Names, all_of, i64
@@ -42,14 +45,7 @@ _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
 _TILE_ROWS = 6
 _ROWS_TO_REPAY_PACKING = 96
 _ROWS_FOR_STREAMS = 6 * STREAMS
-
-
-class Effort(Enum):
-    """How much compile time a loop is worth."""
-
-    FULL = "full"
-    ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
-    PLAIN = "plain"
+_ITERATIONS_TO_REFILL = 256  # at the end of a tile, lanes run dry
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +71,7 @@ class Tile:
     carried: Carried
     shared: Collection[Var]  # the inputs, and the variables of `setup`
     factors: Factors  # of those variables
+    extents: Mapping[Expr, int]  # the sizes of the objects that some inputs point at
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +82,7 @@ class _Candidate:
     needs_apart: bool
     description: str
     granule: int = 1
+    refills: Lanes | None = None  # the launch loop is one gang that shares the iterations of these lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +109,7 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     kernels = [Kernel(0, isas if vectorisable and gain < _CLEAR_GAIN else isas[:1], "plain loop", tile.body)]
     wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
     for form, candidate in enumerate(reversed(chosen), 1):
-        is_needed = effort is Effort.FULL and candidate is chosen[0] and not set(candidate.marked) <= set(vectorisable)
-        kernels += chooser.kernels(candidate, form, isas if is_needed else wide)
+        kernels += chooser.kernels(candidate, form, wide if candidate is chosen[0] else wide[:1])
     return kernels
 
 
@@ -147,12 +144,14 @@ class _Chooser:
     def candidates(self) -> tuple[list[_Candidate], float]:
         """The best first, and its gain over scalar code."""
         names = self._names
-        body = tidy(split_bulk_accesses(tidy(inline_square_roots(self._tile.body, names)), self._tile.factors, names))
+        body = tidy(inline_square_roots(self._tile.body, names))
+        body = tidy(branches_to_selects(body, self._tile.carried.selections, names))
+        body = tidy(split_bulk_accesses(body, self._tile.factors, names))
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
         launch = self._across_launch(body)
         inner = self._register_tiles(narrow) or self._across_inner_loops(narrow)
-        found = [inner, launch and self._in_streams(launch), launch]
+        found = [inner, launch and (self._in_streams(launch) or self._refilled(launch)), launch]
         ranked = sorted((c for c in found if c and c.cost * _LEAST_GAIN < scalar), key=lambda c: c.cost)
         chosen = [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
         return chosen, scalar / max(chosen[0].cost, 1.0) if chosen else 1.0
@@ -191,15 +190,16 @@ class _Chooser:
                 body = tidy(_with_loop(body, label, (*storage.allocations, replace(loop, body=storage.body))))
                 fits += storage.fits
         plans: dict[int, Lanes] = {}
-        live, carried = Liveness(body), self._tile.carried
+        live = Liveness(body)
         for label in labels:
             loop = _loop(body, label)
+            carried = Carried(sums_of(loop), ()) if loop.disjoint else self._tile.carried
             # One iteration alone may write an element that has since become a variable.
             kept = live.between_iterations[label].intersection(assigned_in(loop.body))
             if not kept <= {*carried.sums, *carried.selections}:
                 return None
             if loop not in self._plans:
-                self._plans[loop] = plan_lanes(loop, self._lane, self._tile.carried, self._names)
+                self._plans[loop] = plan_lanes(loop, self._lane, carried, self._tile.extents, self._names)
             if (lanes := self._plans[loop]) is None:
                 return None
             plans[label] = lanes
@@ -237,6 +237,18 @@ class _Chooser:
         description = "SIMD across distant iterations"
         return replace(launch, body=body, marked=(label,), description=description, granule=_ROWS_FOR_STREAMS)
 
+    def _refilled(self, launch: _Candidate) -> _Candidate | None:
+        loop = _loop(launch.body, self._tile.label)
+        lanes = self._plans.get(loop)
+        if (
+            lanes is None
+            or self._tile.carried.selections
+            or not (shared := refilled(loop, lanes.gang.uneven, self._names))
+        ):
+            return None
+        body, description = _with_loop(launch.body, loop.label, (shared,)), "SIMD across iterations, refilling lanes"
+        return replace(launch, body=body, description=description, granule=_ITERATIONS_TO_REFILL, refills=lanes)
+
     def _best_loops(self, whole: Body, body: Body, aliasing: Aliasing) -> dict[int, float]:
         """The independent loops of `body` that gain most from lanes, none inside another, with their costs."""
         best: dict[int, float] = {}
@@ -244,7 +256,7 @@ class _Chooser:
             inner: dict[int, float] = {}
             for branch in bodies(stmt):
                 inner |= self._best_loops(whole, branch, aliasing)
-            if isinstance(stmt, For) and stmt.independent:
+            if isinstance(stmt, For) and (stmt.independent or stmt.disjoint):
                 cost = self._cost_in_lanes(self._packed(whole, stmt.label, aliasing), stmt.label)
                 if cost is not None and cost * (1 if inner else _LEAST_GAIN) < scalar_cost((stmt,), inner):
                     inner = {stmt.label: cost}
@@ -302,6 +314,9 @@ class _Chooser:
         planned = self._planned(candidate.body, candidate.marked)
         if planned is None:
             return
+        if like := candidate.refills:  # the scheduler's own loops say nothing about the work
+            lanes = replace(planned.lanes[self._tile.label], mask_type=like.mask_type, demand=like.demand)
+            planned = replace(planned, lanes={self._tile.label: lanes})
         description = candidate.description
         if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(planned.body)):
             description += ", from packed copies"
@@ -317,7 +332,10 @@ class _Chooser:
             sizes = {planned.sizes[label]: i64(lanes.width * lanes.parts) for label, lanes in plans.items()}
             body = (*map(Assign, sizes, sizes.values()), *substitute_in(planned.body, sizes))
             launch = plans.get(self._tile.label)
-            granule = launch.width * launch.parts if launch else candidate.granule
+            granule = max(launch.width * launch.parts if launch else 1, candidate.granule)
+            if launch and candidate.refills:
+                plans[self._tile.label] = replace(launch, count=(size := launch.width * launch.parts))
+                body = _with_loop(body, self._tile.label, (replace(_loop(body, self._tile.label), count=i64(size)),))
             yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule)
 
 

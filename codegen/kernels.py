@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from xcc.codegen.addresses import known_factors, split
 from xcc.codegen.aliasing import accesses
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
+from xcc.codegen.effort import Effort, coolness, effort_for, yielding
 from xcc.codegen.folds import lower_folds
-from xcc.codegen.forms import Effort, Kernel, Tile, choose_kernels
+from xcc.codegen.forms import Kernel, Tile, choose_kernels
 from xcc.codegen.gpu.embed import Devices, DeviceWriter, compile_for_devices, joined_flags
 from xcc.codegen.gpu.lower import TileVariables
 from xcc.codegen.guard_printer import GuardPrinter
+from xcc.codegen.inspecting import without_repeated_checks
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.storage import Area
@@ -25,7 +27,7 @@ from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Target, fold_results
-from xcc.ir.walk import assigned_in, bodies, operands, read_in, statements, subexpressions, variables
+from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, variables
 
 SIMD_LINES = 10_000  # of one file's SIMD kernels, which clang compiles in about three seconds
 _LARGEST_OPTIMISED_GUARD = 120  # statements; a longer one takes clang longer than its kernels do
@@ -70,27 +72,18 @@ def emit_kernels(
     simd_lines = simd_lines or 0
     texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
     devices = [Devices()] * len(plans)
-    for number in sorted(range(len(plans)), key=lambda number: _coolness(plans[number][1])):
+    yields = yielding([plan for _, plan in plans])
+    for number in sorted(range(len(plans)), key=lambda number: coolness(plans[number][1])):
         symbol, plan = plans[number]
-        is_minor = plan.is_nested or plan.is_doubtful
-        effort = Effort.PLAIN if simd_lines <= 0 else Effort.ONE_FORM if is_minor else Effort.FULL
+        effort = Effort.PLAIN if simd_lines <= 0 else effort_for(plan, yields=yields[number])
         loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals, options)
+        loop.yields = yields[number]
         texts[number], descriptions[number] = loop.text(), loop.descriptions()
         devices[number] = loop.devices
         simd_lines -= loop.simd_lines
     return KernelUnit(
         "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices)
     )
-
-
-def _coolness(plan: Plan) -> tuple[bool, bool, int]:
-    """Deep nests come first. A shallow loop within another parallel one seldom runs by itself."""
-
-    def depth(body: Body) -> int:
-        inner = (depth(part) + isinstance(stmt, For | Loop) for stmt in body for part in bodies(stmt))
-        return max(inner, default=0)
-
-    return plan.is_doubtful, plan.is_nested and depth(plan.body) < 2, -depth(plan.body)
 
 
 def _uses_floats(listed: Sequence[Stmt]) -> bool:
@@ -145,7 +138,9 @@ class _LoopWriter:
         # Iterations that one thread runs may depend on each other through its scratch.
         independent = not plan.stages and not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
         loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
-        tile = Tile((*folding.start, loop, *folding.end), loop.label, folding.carried, known, known_factors(plan.setup))
+        extents: dict[Expr, int] = {port.var: port.extent for port in plan.inputs if port.extent}
+        whole = (*folding.start, loop, *folding.end)
+        tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents)
         kernels = choose_kernels(tile, isas, effort, names)
         tile_variables = TileVariables(self._begin, self._end, self._scratch.base)
         self.devices = compile_for_devices(plan, options.workers, tile_variables, names, exact=not options.fast_math)
@@ -159,6 +154,7 @@ class _LoopWriter:
         self._shared = {*(port.var for port in plan.inputs), *assigned_in(self._setup)}
         self._frame = Printer(externals)  # names the frame's members
         self._members: dict[Var, str] = {}
+        self.yields = False
         self.simd_lines = 0  # once `text` has been called
 
     def descriptions(self) -> tuple[str, ...]:
@@ -244,7 +240,7 @@ class _LoopWriter:
         if not self._inspector:
             return ""
         printer = GuardPrinter(self._externals, self._plan.index)
-        body = (self._tile_loop(self._inspector),)
+        body = (self._tile_loop(without_repeated_checks(self._inspector, self._plan.index, self._begin)),)
         self._enter(printer, body, "tile->")
         printer.body(body)
         printer.line(f"return !{printer.overflow};")
@@ -334,6 +330,7 @@ class _LoopWriter:
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
             "XCC_DOUBTFUL": plan.is_doubtful,
+            "XCC_YIELDS": self.yields,
             "XCC_NESTED": plan.stages.has_inner_launches if plan.stages else is_nested,
             "XCC_USES_FLOATS": _uses_floats(everything),
             "XCC_HOST_ACCESSES": _has_host_accesses(plan),

@@ -10,17 +10,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from math import ceil
 
-from xcc.codegen.addresses import as_number, mentions, polynomial, stride
-from xcc.codegen.aliasing import Aliasing, writes
+from xcc.codegen.addresses import as_number, mentions, polynomial, split, stride
+from xcc.codegen.aliasing import Aliasing, is_private, type_of, writes
+from xcc.codegen.copies import coalesce_copies
 from xcc.codegen.exits import copy_results_at_exits
 from xcc.codegen.folds import Carried
 from xcc.codegen.isa import Isa
 from xcc.codegen.liveness import carried_by
-from xcc.codegen.masking import Gang, mask_divergence
+from xcc.codegen.masking import Gang, mask_divergence, varying_in
+from xcc.codegen.ramps import conditional_stride
 from xcc.codegen.tidy import may_fault, size_of
 from xcc.codegen.webs import split_webs
-from xcc.ir.build import Names, op, real
+from xcc.ir.build import Names, offset, op, real
 from xcc.ir.nodes import (
     FALSE,
     Assign,
@@ -36,6 +39,7 @@ from xcc.ir.nodes import (
     Opcode,
     Stmt,
     Store,
+    Table,
     Type,
     Var,
 )
@@ -46,8 +50,13 @@ STREAMS = 8  # of memory that a core follows at once, and ways of its first cach
 _SQUARE_ROOTS = ("sqrt", "sqrtf")
 _MOST_PARTS = 4
 _WIDEST_SPACING = 4
+_FEWEST_ENTRIES = 8  # narrower vectors have no shuffle by a variable in every instruction set
 _TINY_BODY = 80  # statements and operations, beside which the loop's own counting shows
-_CODE_BUDGET = 1600  # statements and operations for one loop, counting each part
+_CODE_BUDGET = 2400  # statements and operations for one loop, counting each part
+_OPERATIONS_PER_CYCLE = 3.5
+_FLOAT_CYCLES = 4
+_SLOW_CYCLES = {Opcode.FDIV: 14, Opcode.SQRT: 20, Opcode.MUL: 4, Opcode.SELECT: 1}
+_EXIT_REGISTERS = 3  # that each part keeps across the test for lanes that leave
 _SPARE_REGISTERS = 4  # for operands and temporaries
 
 
@@ -57,6 +66,8 @@ class _Demand:
 
     code: int
     registers: int  # that its busiest inner loop carries from one iteration to the next
+    chains: int  # how many of that loop's iterations fit into the time that each waits for the last
+    has_exits: bool  # lanes leave that loop at different times
     streams: bool  # that loop reads memory at a different place for each lane
 
 
@@ -74,7 +85,7 @@ class Lanes:
     errno_by_lane: bool  # the order of the calls is not the program's, so errno needs sorting out
     needs_apart: bool
     demand: _Demand
-    gathered: frozenset[Var]  # the varying variables that depend on memory
+    extents: Mapping[Expr, int]  # the sizes of the objects that some inputs point at
     _strides: dict[Expr, int | None] = field(default_factory=dict, compare=False)
     width: int = 1
     parts: int = 1
@@ -91,20 +102,35 @@ class Lanes:
         step, size = self.stride(load.address) or 0, load.target.type.size
         return step // size if step % size == 0 and 2 <= step // size <= min(_WIDEST_SPACING, self.width) else None
 
-    def subscript(self, load: Load) -> Expr | None:
-        """The one part of the address that varies, if it counts elements and is not read from memory.
+    def consecutive_if(self, access: Load | Store) -> list[Expr] | None:
+        """Conditions under which the lanes' elements are consecutive, if they hold at both ends of the gang."""
+        step, conditions = conditional_stride(access.address, self.counters, self.gang.varying)
+        return conditions if step == type_of(access).size else None
 
-        Such a subscript, a clamped one for instance, is often consecutive across the lanes.
-        """
-        terms = [term for term in polynomial(load.address).items() if any(self._varies(atom) for atom, _ in term[0])]
-        if len(terms) != 1 or len(terms[0][0]) != 1 or terms[0][1] != load.target.type.size:
+    def lookup(self, load: Load) -> tuple[Expr, list[Expr]] | None:
+        """For a table that fits one vector: the subscript, and the address of each entry."""
+        root, distance = split(load.address)
+        terms = polynomial(distance)
+        first = terms.pop(frozenset(), 0)
+        if len(terms) != 1 or load.target.type.size != 4 or self.width < _FEWEST_ENTRIES:
             return None
-        ((atom, power),) = terms[0][0]
-        is_computed = atom not in self.counters and not mentions(atom, self.gathered)
-        return atom if power == 1 and atom.type is Type.I64 and is_computed else None
+        ((monomial, pitch),) = terms.items()
+        match list(monomial):
+            case [(Op(Opcode.SEXT | Opcode.ZEXT, _, (Op(Opcode.AND, Type.I32, (_, Const(_, last))) as subscript,)), 1)]:
+                extent = len(root.data) if isinstance(root, Table) else self.extents.get(root, 0)
+                if last < self.width and pitch > 0 <= first and first + pitch * last + 4 <= extent:
+                    return subscript, [offset(root, first + pitch * min(at, last)) for at in range(self.width)]
+        return None
 
-    def _varies(self, expr: Expr) -> bool:
-        return mentions(expr, self.gang.varying)
+    def is_own(self, access: Load | Store) -> bool:
+        """Whether it is to one element of an interleaved private array, of which even an inactive lane has a copy."""
+        index, lane = self.counters
+        is_by_lane = mentions(access.address, (lane,)) and not mentions(access.address, (index,))
+        return is_private(access) and is_by_lane and self.stride(access.address) == type_of(access).size
+
+    def is_regular(self, address: Expr) -> bool:
+        """Whether the lanes are equally far apart."""
+        return stride(address, self.counters, self.gang.varying) is not None
 
     def fitted(self, isa: Isa, *, repeats: bool = False) -> Lanes:
         """With as many parts as leave the values of the busiest inner loop in registers.
@@ -114,17 +140,18 @@ class Lanes:
         width, demand = isa.vector_bytes // self.mask_type.size, self.demand
         parts = 2 if repeats and demand.code <= _TINY_BODY else 1
         if demand.registers:
-            parts = (isa.registers - _SPARE_REGISTERS) // demand.registers
+            parts = (isa.registers - _SPARE_REGISTERS) // (demand.registers + demand.has_exits * _EXIT_REGISTERS)
+            parts = max(parts, demand.chains)  # a spill costs less than a stall
         if demand.streams:  # each lane takes a general register and a way of the cache
             parts = max(STREAMS // width, 1 if isa.vector_bytes == 64 else 2)
-        parts = max(1, min(parts, _MOST_PARTS, _CODE_BUDGET // demand.code - 1))
+        parts = max(1, min(parts, _MOST_PARTS, _CODE_BUDGET // demand.code))
         if self.count is not None:
             width = min(width, 1 << (self.count.bit_length() - 1))
             parts = min(parts, self.count // width)
         return replace(self, width=width, parts=parts, masks_memory=isa.vector_bytes > 16)
 
 
-def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | None:
+def plan_lanes(loop: For, lane: Var, carried: Carried, extents: Mapping[Expr, int], names: Names) -> Lanes | None:
     """Expects a tidy body with no `Alloc`. None if lanes cannot run it."""
     assigned = assigned_in(loop.body)
     sums = {var: code for var, code in carried.sums.items() if var in assigned}
@@ -135,6 +162,7 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | 
         body = _with_domain_errors_last(body, names)
     counters = (loop.index, lane)
     read_after = (*read_in(in_order), *sums)
+    body = coalesce_copies(body, varying_in(body, (*counters, *sums)), read_after)
     body = split_webs(copy_results_at_exits(body, read_after, names), read_after, names)
     gang = mask_divergence(body, (*counters, *sums), names, read_after, errno_by_lane=by_lane)
     if gang is None:
@@ -150,8 +178,8 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, names: Names) -> Lanes | 
         if isinstance(stmt, For) and (loads := _loads_to_transpose(stmt, counters, gang, aliasing))
     }
     demand = _demand(gang, mask_type.size, transposed)
-    apart, gathered = aliasing.needs_apart, _from_memory(gang)
-    return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, apart, demand, gathered)
+    apart = aliasing.needs_apart
+    return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, apart, demand, extents)
 
 
 def inline_square_roots(body: Body, names: Names) -> Body:
@@ -246,20 +274,32 @@ def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasi
     )
 
 
-def _from_memory(gang: Gang) -> frozenset[Var]:
-    """A guess, by one pass in program order. Masks do not count."""
-    found: set[Var] = set()
-    for stmt in statements(gang.body):
-        if isinstance(stmt, Load) or (isinstance(stmt, Assign) and mentions(stmt.value, found)):
-            found.update(var for var in gang.varying & {stmt.target} if var.type is not Type.I1)
-    return frozenset(found)
+def _chains(loop: For | Loop, gang: Gang) -> int:
+    carried = carried_by(loop) & gang.varying
+    ready = dict.fromkeys(carried, 0)  # the cycle at which each value that depends on the last iteration is known
+    operations = 0
+
+    def time_of(expr: Expr) -> int | None:
+        if not isinstance(expr, Op):
+            return ready.get(expr) if isinstance(expr, Var) else None
+        times = [time for time in map(time_of, expr.args) if time is not None]
+        return max(times) + _SLOW_CYCLES.get(expr.code, _FLOAT_CYCLES if expr.type.is_float else 1) if times else None
+
+    for stmt in statements(loop.body):
+        if isinstance(stmt, Assign) and stmt.target in gang.varying:
+            operations += sum(isinstance(node, Op) for node in subexpressions(stmt.value))
+            if stmt.target.type is not Type.I1 and (time := time_of(stmt.value)) is not None:
+                ready[stmt.target] = time
+    latency = max((ready[var] for var in carried), default=0)
+    return ceil(latency * _OPERATIONS_PER_CYCLE / max(operations, 1))
 
 
 def _demand(gang: Gang, size: int, transposed: Collection[int]) -> _Demand:
     code = size_of(gang.body) + 1
     loops = [(weight * trips(stmt), stmt) for stmt, weight in weighted(gang.body) if isinstance(stmt, For | Loop)]
     if not loops:
-        return _Demand(code, 0, streams=False)
+        return _Demand(code, 0, 1, has_exits=False, streams=False)
     busiest = max(loops, key=lambda entry: entry[0])[1]
     registers = sum(2 if var.type.size > size else 1 for var in carried_by(busiest) if var in gang.varying)
-    return _Demand(code, registers, streams=busiest.label in transposed)
+    has_exits = not gang.uneven.isdisjoint(breaks_out(busiest.body))
+    return _Demand(code, registers, _chains(busiest, gang), has_exits, streams=busiest.label in transposed)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 
 from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.lanes import Lanes
 from xcc.codegen.memory_printer import MemoryPrinter
+from xcc.codegen.refill import NEXT_ITERATION
 from xcc.ir.build import any_of, identity, op
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
 
@@ -32,6 +34,7 @@ class LanesPrinter(MemoryPrinter):
         super().__init__(externals)
         self._plans = plans
         self._has_next_gang = self._in_remainder = False
+        self._taken_iterations = ""
         self._errno = ("", "")  # the value that a gang will leave, and the last lane to have set it
 
     def counted_loop(self, loop: For) -> None:
@@ -42,6 +45,13 @@ class LanesPrinter(MemoryPrinter):
         else:
             as_printed = (self.prints_vectors or self._in_remainder) and not isinstance(loop.count, Const)
             self.plain_loop(loop, _AS_PRINTED if as_printed else "")
+
+    def call(self, call: Call, targets: Sequence[str], args: Sequence[str]) -> None:
+        if call.name != NEXT_ITERATION:
+            super().call(call, targets, args)
+            return
+        self._taken_iterations = self._taken_iterations or self.local("long", "taken", " = 0")
+        self.line(f"{targets[0]} = {self._taken_iterations}++;")
 
     def _start(self, loop: For) -> tuple[str, str]:
         """The names of the loop's index, set to zero, and of its count, which is not negative."""
@@ -101,6 +111,10 @@ class LanesPrinter(MemoryPrinter):
         union = " | ".join(self.vector(mask, part) for part in range(self.lanes.parts))
         return f"__builtin_reduce_or(({union}) < 0) != 0"
 
+    def _most(self, value: Expr) -> str:
+        vectors = [self.signed_vector(value, part) for part in range(self.lanes.parts)]
+        return f"__builtin_reduce_max({reduce('__builtin_elementwise_max({}, {})'.format, vectors)})"
+
     @contextmanager
     def _each_lane(self, part: int, mask: Expr | None) -> Iterator[str]:
         """The text inside is scalar, and runs for each active lane of `part` in turn."""
@@ -118,10 +132,12 @@ class LanesPrinter(MemoryPrinter):
         varying = self.lanes.gang.varying
         match stmt:
             case Assign(target, value) if target in varying:
+                if isinstance(value, Var) and value in self.gathered:
+                    self.gathered.add(target)
                 for part in range(self.lanes.parts):
                     self.line(f"{self.vector_name(target, part)} = {bare(self.vector(value, part))};")
             case Assign(target, value) if self.varies(value):
-                self.line(f"{self.name(target)} = {self._any(value)};")
+                self.line(f"{self.name(target)} = {self._any(value) if value.type is Type.I1 else self._most(value)};")
             case If(mask, (effect,)) if self.varies(mask):
                 self._effect(effect, mask)
             case Load(target) | Call((target, *_)) if target in varying:
@@ -132,12 +148,11 @@ class LanesPrinter(MemoryPrinter):
                 super().statement(stmt)
 
     def _effect(self, stmt: Stmt, mask: Expr | None) -> None:
+        if isinstance(stmt, Load | Store):
+            self.access(stmt, mask)
+            return
         for part in range(self.lanes.parts):
-            if isinstance(stmt, Load):
-                self.load(stmt, mask, part)
-            elif isinstance(stmt, Store):
-                self.store(stmt, mask, part)
-            elif isinstance(stmt, Call):
+            if isinstance(stmt, Call):
                 self._call(stmt, mask, part)
             else:
                 with self._each_lane(part, mask):

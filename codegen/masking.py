@@ -11,19 +11,20 @@ the other lanes wait at the place where they would go on. Two rules keep this ri
 The result is ordinary IR, in which all jumps are uniform, with two conventions:
 
 - `If(varying, (stmt,))` performs one memory access or call in the lanes where the condition holds.
-- `Assign(uniform, varying)`, of i1, asks whether the value is true in any lane.
+- `Assign(uniform, varying)` takes the greatest value in any lane: of i1, whether it is true in any.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from xcc.codegen.addresses import as_number, mentions, stride
-from xcc.codegen.aliasing import type_of
+from xcc.codegen.aliasing import is_private, type_of
 from xcc.codegen.liveness import Live, Liveness
 from xcc.codegen.tidy import is_risky_division, may_fault, size_of
-from xcc.ir.build import Names, const, i64, negate, op
+from xcc.ir.build import Names, const, from_i64, i64, negate, op, to_i64
 from xcc.ir.nodes import (
     FALSE,
     TRUE,
@@ -47,11 +48,12 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
-from xcc.ir.walk import breaks_out, falls_through, map_operands, map_targets, operands, statements, targets
+from xcc.ir.walk import bodies, breaks_out, falls_through, map_operands, map_targets, operands, statements, targets
 
 C = Opcode
 
 _CHEAP_BRANCH = 24  # statements and operations that cost less than a mispredicted test of the mask
+_CHEAP_EXIT = 2  # statements
 _ENDLESS = i64((1 << 63) - 1)
 
 
@@ -76,6 +78,25 @@ def mask_divergence(
         return masking.run(body)
     except _UnsupportedError:
         return None
+
+
+def varying_in(body: Body, varying: Iterable[Var]) -> set[Var]:
+    """A quick guess at the variables that vary: by data, or by being assigned more than once under a varying test."""
+    found, size = set(varying), 0
+    assignments = Counter(var for stmt in statements(body) for var in targets(stmt))
+
+    def visit(part: Body, *, is_masked: bool) -> None:
+        for stmt in part:
+            varies = isinstance(stmt, Alloc) or any(mentions(expr, found) for expr in operands(stmt))
+            if not (inner := bodies(stmt)):
+                found.update(var for var in targets(stmt) if varies or (is_masked and assignments[var] > 1))
+            for way in inner:
+                visit(way, is_masked=varies and isinstance(stmt, If))
+
+    while size < len(found):
+        size = len(found)
+        visit(body, is_masked=False)
+    return found
 
 
 class _UnsupportedError(Exception):
@@ -144,6 +165,8 @@ class _Masking:
                 return self._divergent_if(stmt)
             case If(condition, then, otherwise):
                 return (If(self._harmless(condition), self._body(then), self._body(otherwise)),)
+            case For(count=count, body=body) if self._varies(count) and not breaks_out(body):
+                return self._ragged(stmt)
             case For(label, index, count, body) if self._varies(count):
                 limit = self._temporary("count", Type.I64)
                 test = If(op(C.SGE, index, limit), (Break(label),))
@@ -240,12 +263,12 @@ class _Masking:
     def _is_cheap(self, body: Body) -> bool:
         """Whether `body` is short, and does no harm with no lane active."""
         straight = body[:-1] if body and isinstance(body[-1], Break) else body
-        if len(body) > len(straight) > 0 and self._leaves_loop(body[-1]):  # which each lane does only once
+        if len(body) > len(straight) > _CHEAP_EXIT and self._leaves_loop(body[-1]):  # which each lane does only once
             return False
         for stmt in statements(straight):
             if isinstance(stmt, Load | Store):
                 step = as_number(stride(stmt.address, self._counters, self._varying))
-                if step != type_of(stmt).size:
+                if step != type_of(stmt).size or is_private(stmt):  # a private access has no mask in memory
                     return False
             elif not isinstance(stmt, Assign | If):
                 return False
@@ -280,6 +303,25 @@ class _Masking:
             return (start, result, Assign(self._mask, saved))
         rejoin = Assign(self._mask, op(C.OR, self._mask, saved))
         return (start, result, rejoin, *self._if_any((), (self._skip_ahead(),)))
+
+    def _ragged(self, loop: For) -> Body:
+        """A loop that lanes leave only by their counts runs for the greatest of them, and needs no tests."""
+        if loop.index in self._live.after_label[loop.label]:
+            raise _UnsupportedError
+        self._diverges = True
+        count = self._harmless(loop.count)
+        if isinstance(count, Op) and count.code is C.SEXT and count.args[0].type is Type.I32:
+            count = count.args[0]
+        entered, limit = self._temporary("entered", Type.I1), self._temporary("count", count.type)
+        most = self._temporary("most", count.type, varies=False)
+        start = (
+            Assign(entered, self._active),
+            Assign(limit, op(C.SELECT, self._active, count, const(count.type, 0))),
+            Assign(most, limit),
+        )
+        running = Assign(self._mask, op(C.SLT, from_i64(count.type, loop.index), limit))
+        body = self._branch(loop.body, self._live.after_label[loop.label]).body
+        return (*start, replace(loop, count=to_i64(most), body=(running, *body)), Assign(self._mask, entered))
 
     def _break(self, label: int) -> Body:
         depth = self._depth(label)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from xcc.codegen.addresses import stride
-from xcc.codegen.c_printer import Externals, bare
+from xcc.codegen.addresses import mentions, split, stride
+from xcc.codegen.aliasing import is_private, type_of
+from xcc.codegen.c_printer import Externals, bare, c_type
 from xcc.codegen.vector_printer import VectorPrinter
-from xcc.ir.nodes import Expr, Load, Store, Type
+from xcc.ir.build import cast, const, op
+from xcc.ir.nodes import Expr, Load, Op, Opcode, Store, Type, Var
+from xcc.ir.walk import variables
 
 _BLOCK_BYTES = 16  # shuffles within 16 bytes are the cheap ones in every instruction set
 _LINE_BYTES = 64
+_ADDRESS_ARITHMETIC = (Opcode.PTRADD, Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.SEXT, Opcode.ZEXT)
 
 # `flags` is a vector type of _Bool, and `type` is that of an element in memory.
 _MASKED_ACCESS = """\
@@ -44,60 +46,131 @@ class MemoryPrinter(VectorPrinter):
     def __init__(self, externals: Externals) -> None:
         super().__init__(externals)
         self._spare = ""
+        self.gathered: set[Var] = set()  # loaded lane by lane, so that clang still has the scalars
 
-    def load(self, load: Load, mask: Expr | None, part: int) -> None:
-        kind, width = load.target.type, self.lanes.width
-        target, step = self.vector_name(load.target, part), self.lanes.stride(load.address)
-        if mask is None and step == kind.size:
-            self.line(f"{target} = {self._whole(kind, load.address, part, 0)};")
-        elif mask is None and step == -kind.size:
-            self.line(f"{target} = {self._reversed(self._whole(kind, load.address, part, width - 1))};")
-        elif mask is None and (spacing := self.lanes.spacing(load)):
-            self.line(f"{target} = {self._spaced(load, spacing, part)};")
-        elif mask is not None and step == kind.size and self._masks(kind):
-            self.line(f"{target} = 0;")
-            self._masked("LOAD", mask, kind, load.address, target, part)
+    def access(self, access: Load | Store, mask: Expr | None) -> None:
+        lanes, kind = self.lanes, type_of(access)
+        parts, step = range(lanes.parts), lanes.stride(access.address)
+        if isinstance(access, Load):
+            vectors = [self.vector_name(access.target, part) for part in parts]
         else:
-            subscript = self.lanes.subscript(load)
-            with self._unless_whole(load.address, kind, mask, subscript, part, f"{target} = {{}};"):
-                scalars = [self._single(kind, load.address, mask, part, lane) for lane in range(width)]
-                self.line(f"{target} = {self.from_lanes(kind, scalars)};")
-
-    def store(self, store: Store, mask: Expr | None, part: int) -> None:
-        kind, width = store.value.type, self.lanes.width
-        step = self.lanes.stride(store.address)
-        value = bare(self.vector(store.value, part))
-        if mask is None and step == kind.size:
-            self.line(f"{self._whole(kind, store.address, part, 0)} = {value};")
-            return
-        value = self.saved_vector(self.vector_type(kind), value)
-        if mask is None and step == -kind.size:
-            self.line(f"{self._whole(kind, store.address, part, width - 1)} = {self._reversed(value)};")
-        elif mask is not None and step == kind.size and self._masks(kind):
-            self._masked("STORE", mask, kind, store.address, value, part)
+            vectors = [self.saved_vector(self.vector_type(kind), self.vector(access.value, part)) for part in parts]
+        spacing = lanes.spacing(access) if isinstance(access, Load) and mask is None else None
+        if step == kind.size and (mask is None or lanes.is_own(access) or self._masks(kind)):
+            for part in parts:
+                self._consecutive(access, vectors[part], mask, part)
+        elif step == -kind.size and mask is None:
+            for part, vector in enumerate(vectors):
+                memory = self._whole(kind, access.address, part, lanes.width - 1)
+                target, source = (vector, memory) if isinstance(access, Load) else (memory, vector)
+                self.line(f"{target} = {self._reversed(source)};")
+        elif spacing and isinstance(access, Load):
+            for part in parts:
+                self.line(f"{vectors[part]} = {self._spaced(access, spacing, part)};")
+        elif isinstance(access, Load) and (lookup := lanes.lookup(access)):
+            entries = self.from_lanes(kind, [f"*({_element_type(kind)} *){self.expr(entry)}" for entry in lookup[1]])
+            for part in parts:
+                self.line(f"{vectors[part]} = __builtin_shufflevector(({entries}), {self.vector(lookup[0], part)});")
+        elif (conditions := lanes.consecutive_if(access)) is not None:
+            self._mostly_consecutive(access, vectors, mask, conditions)
         else:
-            with self._unless_whole(store.address, kind, mask, None, part, f"{{}} = {value};"):
-                for lane in range(width):
-                    self.line(f"{self._single(kind, store.address, mask, part, lane)} = {value}[{lane}];")
+            for part in parts:
+                self._scattered(access, vectors[part], mask, part)
 
-    @contextmanager
-    def _unless_whole(
-        self, address: Expr, kind: Type, mask: Expr | None, subscript: Expr | None, part: int, access: str
-    ) -> Iterator[None]:
-        """Does `access`, a format for one vector in memory, if all lanes turn out active and consecutive."""
-        if subscript is None and self.lanes.stride(address) != kind.size:
-            yield
+    def _consecutive(self, access: Load | Store, vector: str, mask: Expr | None, part: int, start: str = "") -> None:
+        """An inactive lane has an element of its own in a private array, which it may read and write back."""
+        kind = type_of(access)
+        if mask is not None and not self.lanes.is_own(access):
+            if isinstance(access, Load):
+                self.line(f"{vector} = 0;")
+            self._masked("LOAD" if isinstance(access, Load) else "STORE", mask, kind, access.address, vector, part)
             return
-        tests = [] if mask is None else [f"__builtin_reduce_and({self.vector(mask, part)} < 0)"]
-        if subscript is not None:
-            type_name = self.vector_type(Type.I64)
-            ramp = f"({type_name}){{{', '.join(map(str, range(self.lanes.width)))}}}"
-            starts = self.saved_vector(type_name, f"({self.vector(subscript, part)} - {ramp})")
-            tests.append(f"__builtin_reduce_and({starts} == {starts}[0])")
+        memory = self._whole(kind, access.address, part, 0)
+        if start:
+            memory = f"*({self.vector_type(kind, in_memory=True)} *)({start} + {part * self.lanes.width * kind.size})"
+        if isinstance(access, Load):
+            self.line(f"{vector} = {memory};")
+        elif mask is None:
+            self.line(f"{memory} = {vector};")
+        else:
+            # Unless the load is volatile, clang makes a masked store of this, which is very slow on AMD's CPUs.
+            self.line(f"{memory} = {self.selector(mask, kind, part)} ? {vector} : *(volatile {memory[2:]};")
+
+    def _mostly_consecutive(
+        self, access: Load | Store, vectors: list[str], mask: Expr | None, conditions: list[Expr]
+    ) -> None:
+        """Whole vectors if all lanes are active and the `conditions` hold at both ends, as they mostly do."""
+        lanes = self.lanes
+        ends = ((0, 0), (lanes.parts - 1, lanes.width - 1))
+        tests = [self.in_lane(condition, *end) for condition in conditions for end in ends]
+        if mask is not None:
+            everywhere = " & ".join(self.vector(mask, part) for part in range(lanes.parts))
+            tests.insert(0, f"__builtin_reduce_and(({everywhere}) < 0)")
         with self.braces(f"if (__builtin_expect({' && '.join(tests)} ? 1 : 0, 1))"):
-            self.line(access.format(self._whole(kind, address, part, 0)))
+            start = self.saved(Type.PTR, self.in_lane(access.address, 0, 0))
+            for part, vector in enumerate(vectors):
+                self._consecutive(access, vector, None, part, start)
         with self.braces("else"):
-            yield
+            for part, vector in enumerate(vectors):
+                self._scattered(access, vector, mask, part)
+
+    def _scattered(self, access: Load | Store, vector: str, mask: Expr | None, part: int) -> None:
+        kind = type_of(access)
+        elements = [f"*({_element_type(kind)} *){place}" for place in self._places(access, mask, part)]
+        if isinstance(access, Load):
+            self.line(f"{vector} = {self.from_lanes(kind, elements)};")
+            self.gathered.add(access.target)
+        else:
+            self.line(" ".join(f"{element} = {vector}[{lane}];" for lane, element in enumerate(elements)))
+
+    def _places(self, access: Load | Store, mask: Expr | None, part: int) -> list[str]:
+        """The address in each lane. An inactive lane is sent to a spare variable, which costs less than a branch."""
+        lanes, address = self.lanes, access.address
+        root, distance = split(address)
+        if is_private(access) and mentions(address, lanes.counters[1:]) and not self.varies(root):
+            offsets = _narrowed(distance)  # the lanes' arrays are small, and start with bytes to spare
+            if mask is not None:
+                offsets = op(Opcode.SELECT, mask, offsets, const(Type.I32, 0))
+            array = self._in_memory(Type.I32, self.vector(offsets, part))
+            return [f"({self.expr(root)} + (int){array}[{lane}])" for lane in range(lanes.width)]
+        if mask is not None:
+            spare = f"({self.vector_type(Type.PTR)})(unsigned long){self._spare_place()}"
+            chosen = f"{self.selector(mask, Type.PTR, part)} ? {self.vector(address, part)} : {spare}"
+            array = self._in_memory(Type.PTR, chosen)
+            return [f"{array}[{lane}]" for lane in range(lanes.width)]
+        spilled: dict[Expr, Var] = {}
+
+        def with_spills(expr: Expr) -> Expr:
+            if not self.varies(expr) or lanes.is_regular(expr):
+                return expr
+            if isinstance(expr, Op) and expr.code in _ADDRESS_ARITHMETIC and expr.type.bits == 64:
+                return replace(expr, args=tuple(map(with_spills, expr.args)))
+            if expr.type is Type.I1 or lanes.gang.varying.intersection(variables(expr)) <= self.gathered:
+                return expr
+            return spilled.setdefault(expr, Var(self.fresh("subscript"), expr.type))
+
+        address = with_spills(address)
+        arrays = {var: self._in_memory(expr.type, self.vector(expr, part)) for expr, var in spilled.items()}
+        places = []
+        for lane in range(lanes.width):
+            for var, array in arrays.items():
+                self.spell(var, f"(char *){array}[{lane}]" if var.type is Type.PTR else f"{array}[{lane}]")
+            places.append(self.in_lane(address, part, lane))
+        return places
+
+    def _in_memory(self, kind: Type, vector: str) -> str:
+        """An array of the vector's elements. Loading each is cheaper than the extracts that clang would prefer."""
+        element = c_type(Type.I64 if kind is Type.PTR else kind)
+        array = self.local(f"volatile {element}", "lanes", f"[{self.lanes.width}] __attribute__((aligned(64)))")
+        self.line(f"*(volatile {self.vector_type(kind, in_memory=True)} *){array} = {bare(vector)};")
+        return array
+
+    def _spare_place(self) -> str:
+        if not self._spare:  # hidden from clang, which would make a branch of what it knows
+            storage = self.local("unsigned long", "spare", " = 0")
+            hidden = f'({{ char *at = (char *)&{storage}; __asm__("" : "+r"(at)); at; }})'
+            self._spare = self.local("char *", "spare", f" = {hidden}")
+        return self._spare
 
     def _spaced(self, load: Load, spacing: int, part: int) -> str:
         """Picks the lanes out of whole vectors, the last of which ends with the last lane's element."""
@@ -119,17 +192,6 @@ class MemoryPrinter(VectorPrinter):
 
     def _reversed(self, vector: str) -> str:
         return _shuffle(vector, vector, list(reversed(range(self.lanes.width))))
-
-    def _single(self, kind: Type, address: Expr, mask: Expr | None, part: int, lane: int) -> str:
-        """An inactive lane is sent to a spare variable, which costs less than a branch."""
-        place = self.in_lane(address, part, lane)
-        if mask is not None:
-            if not self._spare:  # hidden from clang, which would make a branch of what it knows
-                storage = self.local("unsigned long", "spare", " = 0")
-                hidden = f'({{ char *at = (char *)&{storage}; __asm__("" : "+r"(at)); at; }})'
-                self._spare = self.local("char *", "spare", f" = {hidden}")
-            place = f"({self.in_lane(mask, part, lane)} ? {place} : {self._spare})"
-        return f"*({_element_type(kind)} *){place}"
 
     def _masked(self, verb: str, mask: Expr, kind: Type, address: Expr, vector: str, part: int) -> None:
         flags = f"xcc_flags{self.lanes.width}"
@@ -200,6 +262,13 @@ class MemoryPrinter(VectorPrinter):
             upper, lower = mixed(rows[0], rows[1], interleave), mixed(rows[2], rows[3], interleave)
             columns += (mixed(upper, lower, (0, 1, 4, 5)), mixed(upper, lower, (2, 3, 6, 7)))
         return columns
+
+
+def _narrowed(expr: Expr) -> Expr:
+    """The low half of an i64, computed in halves as far as that is possible."""
+    if isinstance(expr, Op) and expr.code in (Opcode.ADD, Opcode.SUB, Opcode.MUL):
+        return op(expr.code, *map(_narrowed, expr.args))
+    return cast(Opcode.TRUNC, Type.I32, expr)
 
 
 def _element_type(kind: Type) -> str:

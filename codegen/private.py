@@ -14,6 +14,7 @@ from xcc.ir.walk import operands, rewrite, statements, targets, variables
 
 C = Opcode
 
+_SPARE_BYTES = ALIGNMENT  # at the start of the lanes' arrays, where inactive lanes may read and write
 _MOST_VARIABLES = 64  # for one array
 _LARGEST_FOR_A_LANE = 1 << 17  # bytes
 
@@ -45,7 +46,7 @@ def _element_size(uses: list[Load | Store], factors: Factors) -> int | None:
 
 
 def split_bulk_accesses(body: Body, factors: Factors, names: Names) -> Body:
-    """Turns fills and short copies of private arrays into accesses to their elements. Expects a tidy body."""
+    """Turns fills and copies of private arrays into accesses to their elements. Expects a tidy body."""
     allocated = {stmt.target for stmt in statements(body) if isinstance(stmt, Alloc)}
     kinds: dict[Expr, Type] = {}
     for stmt in statements(body):
@@ -68,6 +69,10 @@ def split_bulk_accesses(body: Body, factors: Factors, names: Names) -> Body:
             held = {at * kind.size: names.var("", kind) for at in range(count.bits)}
             loads = (Load(var, offset(stmt.source, at)) for at, var in held.items())
             return (*loads, *(Store(offset(stmt.to, at), var) for at, var in held.items()))
+        if isinstance(stmt, Copy) and (split(stmt.to)[0] in allocated) != (split(stmt.source)[0] in allocated):
+            index, element = names.var("", Type.I64), names.var("", kind)
+            source, to = (op(C.PTRADD, start, op(C.MUL, index, i64(kind.size))) for start in (stmt.source, stmt.to))
+            return (For(names.label(), index, count, (Load(element, source), Store(to, element))),)
         return (stmt,)
 
     return rewrite(body, visit)
@@ -133,8 +138,9 @@ def spread_over_lanes(body: Body, lane: Var, lanes: Var, factors: Factors, names
             fits.append(op(C.ULE, stmt.size, i64(_LARGEST_FOR_A_LANE)))
             bounded = op(C.UMIN, stmt.size, i64(_LARGEST_FOR_A_LANE))
             padded = op(C.AND, op(C.ADD, bounded, i64(ALIGNMENT - 1)), i64(-ALIGNMENT))
-            storage = names.var(stmt.target.name, Type.PTR)
-            allocations.append(Alloc(storage, op(C.MUL, padded, lanes)))
+            whole = names.var(stmt.target.name, Type.PTR)
+            allocations.append(Alloc(whole, op(C.ADD, op(C.MUL, padded, lanes), i64(_SPARE_BYTES))))
+            storage = offset(whole, _SPARE_BYTES)
             size = sizes.get(stmt.target)
             return (Assign(stmt.target, op(C.PTRADD, storage, op(C.MUL, lane, i64(size) if size else padded))),)
         if isinstance(stmt, Load | Store):

@@ -28,7 +28,7 @@ from xcc.ir.walk import (
     variables,
 )
 
-_LARGEST_EXPANSION = 48  # nodes
+_LARGEST_EXPANSION = 64  # nodes
 
 
 def tidy(body: Body) -> Body:

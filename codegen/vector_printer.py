@@ -152,7 +152,7 @@ class VectorPrinter(Printer):
         steps = ", ".join(constant(const(expr.type, step * lane)) for lane in lanes)
         return f"({self._splat(expr.type, self.in_lane(expr, 0, 0))} + ({self.vector_type(expr.type)}){{{steps}}})"
 
-    def _signed_vector(self, expr: Expr, part: int) -> str:
+    def signed_vector(self, expr: Expr, part: int) -> str:
         return f"({self.vector_type(expr.type, signed=True)}){self.vector(expr, part)}"
 
     def _converted(self, text: str, kind: Type, *, signed: bool = False) -> str:
@@ -169,7 +169,7 @@ class VectorPrinter(Printer):
             return self.vector(args[number], part)
 
         def signed(number: int) -> str:
-            return self._signed_vector(args[number], part)
+            return self.signed_vector(args[number], part)
 
         def typed(text: str) -> str:
             return f"({self.vector_type(kind)}){text}"

@@ -1,0 +1,69 @@
+"""Shares a file's compile time among its loops, and tells which should leave their work to others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from enum import Enum
+
+from xcc.codegen.lanes import weighted
+from xcc.ir.nodes import Assign, Body, Const, Expr, For, Loop, Var
+from xcc.ir.plan import Plan
+from xcc.ir.verdict import Loc
+from xcc.ir.walk import bodies, rewrite, statements, substitute
+
+_FEW_ITERATIONS = 32  # too few to fill the lanes of every thread
+_MOST_OF_THE_WORK = 0.9
+
+
+class Effort(Enum):
+    """How much compile time a loop is worth."""
+
+    FULL = "full"
+    ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
+    PLAIN = "plain"
+
+
+def effort_for(plan: Plan, *, yields: bool) -> Effort:
+    if yields and _is_split(plan):
+        return Effort.PLAIN
+    return Effort.ONE_FORM if plan.is_nested or plan.is_doubtful or yields else Effort.FULL
+
+
+def coolness(plan: Plan) -> tuple[bool, bool, int]:
+    """Deep nests come first. A shallow loop within another parallel one seldom runs by itself."""
+    depth = _depth(plan.body)
+    return plan.is_doubtful and depth < 2, plan.is_nested and depth < 2, -depth
+
+
+def _depth(body: Body) -> int:
+    return max((_depth(part) + isinstance(stmt, For | Loop) for stmt in body for part in bodies(stmt)), default=0)
+
+
+def yielding(plans: Sequence[Plan]) -> list[bool]:
+    """Which plans are loops over frames or trials, whose callees do the work in parallel loops of their own.
+
+    Such a loop is parallel only at the price of a copy of each array, or has too few iterations.
+    """
+    launched = {plan.loc for plan in plans if not plan.is_nested and not plan.is_doubtful}
+    return [(_is_split(plan) or _is_short(plan)) and _is_covered(plan.body, launched - {plan.loc}) for plan in plans]
+
+
+def _is_split(plan: Plan) -> bool:
+    return bool(plan.buffers)
+
+
+def _is_short(plan: Plan) -> bool:
+    known: dict[Var, Expr] = {}
+    for stmt in plan.setup:
+        if isinstance(stmt, Assign) and isinstance(value := substitute(stmt.value, known), Const):
+            known[stmt.target] = value
+    count = known.get(plan.count)
+    return isinstance(count, Const) and count.signed <= _FEW_ITERATIONS
+
+
+def _is_covered(body: Body, launched: Collection[Loc]) -> bool:
+    if not any(isinstance(stmt, For) and stmt.loc in launched for stmt in statements(body)):
+        return False
+    rest = rewrite(body, lambda stmt: () if isinstance(stmt, For) and stmt.loc in launched else (stmt,))
+    whole, left = (sum(weight for _, weight in weighted(part)) for part in (body, rest))
+    return left <= whole * (1 - _MOST_OF_THE_WORK)
