@@ -19,6 +19,9 @@ INTERNAL const char *fault_name(enum fault fault); /* for the run report: "no-me
 /* Opens the device, runs or recalls its self-test, and compiles the loop's code. Slow only the first time. */
 INTERNAL enum fault device_ready(struct device *device, const struct xcc_loop_info *info);
 
+/* Its enum xcc_ability, with what its self-test has earned it. */
+INTERNAL enum fault device_abilities(struct device *device, uint32_t *abilities);
+
 struct tile_times {
     int64_t start, end;                /* on sys_now's clock */
     int64_t upload, compute, download; /* nanoseconds, with the host's share of the copies */
@@ -44,8 +47,15 @@ struct tile_source {
  * is using the device, it returns at once, having taken nothing. */
 INTERNAL void device_run(struct device *device, const struct job *job, struct tile_source *source);
 
-/* For the runtime's constructor and destructor. After the second, nothing calls a driver. */
-INTERNAL void devices_init(void);
+/* What iteration 0 alone would be on any device: its items, and roughly the bytes that it would move. It needs
+ * no driver, and the job must have run `before`. False if no device can run it. */
+INTERNAL bool device_preview(const struct job *job, int64_t *items_per_iteration, int64_t *bytes);
+
+/* Must come before a thread is started that may load a driver, on the thread that starts it. From then on
+ * dlclose leaves this library loaded, and `exit` waits for the driver. */
+INTERNAL void devices_will_start(void);
+
+/* Waits for the calls into drivers that have begun. Later ones fail. */
 INTERNAL void devices_close(void);
 
 #endif

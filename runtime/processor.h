@@ -40,6 +40,9 @@ static inline bool fp_traps(struct fp_state state)
     return (state.control & FP_TRAP_MASKS) != FP_TRAP_MASKS;
 }
 
+/* How a process starts: rounding to nearest, subnormals kept, and no traps. */
+#define FP_DEFAULT ((struct fp_state){0x037fU << 16 | 0x1f80U, 0})
+
 static inline void spin_pause(void)
 {
     __builtin_ia32_pause();
@@ -72,6 +75,8 @@ static inline int processor_isa(void)
 #elif defined(__aarch64__)
 
 enum { FP_TRAP_ENABLES = 0x9f00 };
+
+#define FP_DEFAULT ((struct fp_state){0, 0})
 
 static inline struct fp_state fp_get(void)
 {

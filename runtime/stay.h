@@ -12,7 +12,7 @@ struct visit {
     int64_t notes[16];     /* the scheduler's; they start as zeros */
 };
 
-/* The calling thread's innermost visit, if `loop` is one of its members. One load if no thread is in a stay. */
+/* The calling thread's visit, if `loop` is one of its members. A stay within a visit gets none of its own. */
 INTERNAL struct visit *stay_visit(const struct xcc_loop *loop);
 
 /* Starts to keep data on `device`, until stay_release. False if the device is busy or lost. */
@@ -22,6 +22,9 @@ INTERNAL bool stay_hold(struct visit *visit, struct device *device);
  * partial results and drains the bins. A job that has neither, and sets no errno, may only have been queued.
  * On a fault the job has not run, and the visit is settled. */
 INTERNAL enum fault stay_run(struct visit *visit, struct job *job);
+
+/* Blocks until the queued launches have ended, and leaves their writes on the device. */
+INTERNAL void stay_wait(struct visit *visit);
 
 /* Brings host memory up to date, if need be by replaying launches on the CPU, and forgets the device's copies.
  * Must come before a member accesses memory in any other way: a decline, a tile, XCC_HOST_ACCESSES. */

@@ -1,0 +1,466 @@
+/* Finds the devices, compiles their code, and stands between the program and the drivers.
+ *
+ * Every call into a driver passes one door, which is shut in the child of a fork (the driver's threads and
+ * contexts did not come along) and once the process is exiting (its destructors may have run). */
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "card.h"
+#include "system.h"
+#include "text.h"
+
+struct device {
+    const struct driver_ops *ops;
+    int number;
+    int twins_before; /* earlier devices of its API that have the same name */
+    char name[24];
+    struct device_facts facts;
+
+    _Atomic int fault; /* enum fault: lost for good */
+    _Atomic bool claimed;
+    void *corners[CORNERS];
+    struct program *_Atomic programs;
+
+    pthread_mutex_t calling; /* held in any call of its driver, and guards the rest */
+    struct gpu *gpu;
+    bool tested;
+    uint32_t earned;
+};
+
+struct api {
+    pthread_mutex_t probing;
+    _Atomic bool probed;
+    enum fault fault;
+    int count;
+    struct device *devices;
+};
+
+static const struct driver_ops *(*const drivers[APIS])(void) = {[API_CUDA] = cuda_driver, [API_WEBGPU] = webgpu_driver};
+
+static struct api apis[APIS] = {
+    {.probing = PTHREAD_MUTEX_INITIALIZER},
+    {.probing = PTHREAD_MUTEX_INITIALIZER},
+    {.probing = PTHREAD_MUTEX_INITIALIZER},
+};
+
+static struct {
+    _Atomic long process; /* the first to come in; one API may run on another, so they share this */
+    _Atomic bool shut;
+    _Atomic int inside;
+} door;
+
+/* An exit waits this long for a driver that hangs. */
+#define EXIT_PATIENCE (20000 * MILLISECOND)
+
+void shield_raise(struct shield *shield)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    shield->error = errno;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &shield->signals);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &shield->cancellation);
+    shield->fp = fp_get();
+    fp_restore(FP_DEFAULT);
+}
+
+void shield_lower(const struct shield *shield)
+{
+    fp_restore(shield->fp);
+    pthread_setcancelstate(shield->cancellation, NULL);
+    errno = shield->error;
+    pthread_sigmask(SIG_SETMASK, &shield->signals, NULL);
+}
+
+static enum fault door_fault(void)
+{
+    long process = atomic_load(&door.process);
+    if (process && process != syscall(SYS_getpid))
+        return FAULT_FORKED;
+    return atomic_load(&door.shut) ? FAULT_LOST : FAULT_NONE;
+}
+
+/* After a fault there is nothing to leave. */
+static enum fault enter_driver(pthread_mutex_t *lock, struct shield *shield)
+{
+    shield_raise(shield);
+    atomic_fetch_add(&door.inside, 1);
+    enum fault fault = door_fault();
+    if (fault) {
+        atomic_fetch_sub(&door.inside, 1);
+        shield_lower(shield);
+    } else {
+        pthread_mutex_lock(lock);
+    }
+    return fault;
+}
+
+static void leave_driver(pthread_mutex_t *lock, const struct shield *shield)
+{
+    pthread_mutex_unlock(lock);
+    atomic_fetch_sub(&door.inside, 1);
+    shield_lower(shield);
+}
+
+void devices_close(void)
+{
+    atomic_store(&door.shut, true);
+    if (atomic_load(&door.inside) == 0 || door_fault() == FAULT_FORKED)
+        return;
+    int error = errno;
+    for (int64_t start = sys_now(); atomic_load(&door.inside) > 0 && sys_now() - start < EXIT_PATIENCE;)
+        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    errno = error;
+}
+
+/* Exit handlers run last first, so this one precedes the destructors that the driver has registered so far. */
+static void close_before_driver_ends(void)
+{
+    (void)atexit(devices_close);
+}
+
+static void close_as_main_ends(void *unused)
+{
+    (void)unused;
+    devices_close();
+}
+
+static int find_own_library(struct dl_phdr_info *library, size_t size, void *name)
+{
+    (void)size;
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && (uintptr_t)&door - library->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            *(const char **)name = library->dlpi_name;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* Waiting in dlclose for a thread that is in dlopen would deadlock, and drivers keep pointers to our code. */
+static void stay_loaded(void)
+{
+    const char *name = NULL;
+    dl_iterate_phdr(find_own_library, (void *)&name);
+    if (name && *name)
+        sys_library(name);
+}
+
+/* A driver that is still starting registers destructors after any exit handler of ours. Only the destructors
+ * of thread-local objects run earlier, and the main thread runs those in `exit` alone. */
+static void watch_main_thread(void)
+{
+    typedef int registrar(void (*function)(void *), void *argument, void *library);
+    static _Atomic bool watching;
+    if (syscall(SYS_gettid) != syscall(SYS_getpid) || atomic_exchange(&watching, true))
+        return;
+    registrar *at_thread_exit = (registrar *)sys_symbol(sys_library(NULL), "__cxa_thread_atexit_impl");
+    if (at_thread_exit)
+        at_thread_exit(close_as_main_ends, NULL, &door);
+}
+
+void devices_will_start(void)
+{
+    struct shield shield;
+    shield_raise(&shield);
+    long nobody = 0;
+    if (atomic_compare_exchange_strong(&door.process, &nobody, syscall(SYS_getpid))) {
+        stay_loaded();
+        close_before_driver_ends();
+    }
+    if (!door_fault())
+        watch_main_thread();
+    shield_lower(&shield);
+}
+
+static enum fault probe_api(struct api *api, const struct driver_ops *ops)
+{
+    struct device_facts facts[MAX_DEVICES] = {0};
+    int count = 0;
+    enum fault fault = ops->probe(facts, &count);
+    if (fault || count == 0)
+        return fault;
+    api->devices = memory_forever((size_t)count * sizeof *api->devices);
+    if (!api->devices)
+        return FAULT_NO_MEMORY;
+    for (int number = 0; number < count; number++) {
+        struct device *device = &api->devices[number];
+        device->ops = ops;
+        device->number = number;
+        device->facts = facts[number];
+        pthread_mutex_init(&device->calling, NULL);
+        for (int earlier = 0; earlier < number; earlier++)
+            device->twins_before += strcmp(facts[earlier].name, facts[number].name) == 0;
+        struct text name = text_in(device->name, sizeof device->name);
+        text_add(&name, ops->name);
+        text_add(&name, ":");
+        text_add_number(&name, number);
+    }
+    api->count = count;
+    return FAULT_NONE;
+}
+
+enum fault devices_of(int api, struct device **devices, int *count)
+{
+    struct api *found = &apis[api];
+    *count = 0;
+    if (!atomic_load(&found->probed)) {
+        devices_will_start();
+        struct shield shield;
+        enum fault fault = enter_driver(&found->probing, &shield);
+        if (fault)
+            return fault;
+        if (!atomic_load(&found->probed)) {
+            found->fault = drivers[api] ? probe_api(found, drivers[api]()) : FAULT_NO_DRIVER;
+            close_before_driver_ends();
+            atomic_store(&found->probed, true);
+        }
+        leave_driver(&found->probing, &shield);
+    }
+    for (; *count < found->count; ++*count)
+        devices[*count] = &found->devices[*count];
+    return found->fault;
+}
+
+const char *device_name(const struct device *device)
+{
+    return device->name;
+}
+
+const struct device_facts *device_facts(const struct device *device)
+{
+    return &device->facts;
+}
+
+static bool has_uuid(const struct device_facts *facts)
+{
+    static const unsigned char none[sizeof facts->uuid];
+    return memcmp(facts->uuid, none, sizeof none) != 0;
+}
+
+/* Without both UUIDs, APIs are taken to list cards of one model in the same order. */
+bool devices_are_one_card(const struct device *first, const struct device *second)
+{
+    const struct device_facts *a = &first->facts;
+    const struct device_facts *b = &second->facts;
+    if (has_uuid(a) && has_uuid(b))
+        return memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
+    if (first->ops == second->ops)
+        return first == second;
+    bool one_model = (a->model && a->vendor == b->vendor && a->model == b->model) || strcmp(a->name, b->name) == 0;
+    return one_model && first->twins_before == second->twins_before;
+}
+
+const char *fault_name(enum fault fault)
+{
+    static const char *const names[FAULTS] = {
+        [FAULT_NONE] = "none",         [FAULT_NO_DRIVER] = "no-driver", [FAULT_OLD_DRIVER] = "old-driver",
+        [FAULT_REJECTED] = "rejected", [FAULT_NO_MEMORY] = "no-memory", [FAULT_LOST] = "lost",
+        [FAULT_WATCHDOG] = "watchdog", [FAULT_FORKED] = "forked",       [FAULT_UNSUITED] = "unsuited",
+        [FAULT_GAVE_UP] = "gave-up",
+    };
+    return names[fault];
+}
+
+enum fault card_fault(struct device *device)
+{
+    enum fault fault = door_fault();
+    return fault ? fault : (enum fault)atomic_load(&device->fault);
+}
+
+/* Passes on a driver's answer, or the loss of the device if that is known. Expects `calling` held. */
+static enum fault noted(struct device *device, enum fault fault)
+{
+    if ((fault == FAULT_LOST || fault == FAULT_WATCHDOG) && !atomic_load(&device->fault))
+        atomic_store(&device->fault, fault);
+    return atomic_load(&device->fault) ? (enum fault)atomic_load(&device->fault) : fault;
+}
+
+/* Like enter_driver, for a device that is open and not lost. One that does not open is not asked again. */
+static enum fault enter_device(struct device *device, struct shield *shield)
+{
+    enum fault fault = enter_driver(&device->calling, shield);
+    if (fault)
+        return fault;
+    if (!device->gpu && !atomic_load(&device->fault)) {
+        atomic_store(&device->fault, device->ops->open(device->number, &device->gpu));
+        close_before_driver_ends();
+    }
+    fault = noted(device, FAULT_NONE);
+    if (fault)
+        leave_driver(&device->calling, shield);
+    return fault;
+}
+
+static enum fault run_self_test(struct device *device)
+{
+    device->tested = true;
+    return FAULT_NONE;
+}
+
+enum fault device_abilities(struct device *device, uint32_t *abilities)
+{
+    struct shield shield;
+    enum fault fault = enter_device(device, &shield);
+    if (fault)
+        return fault;
+    fault = run_self_test(device);
+    *abilities = device->facts.abilities | device->earned;
+    leave_driver(&device->calling, &shield);
+    return fault;
+}
+
+/* Compiles the best code that the device can run and its driver takes. */
+static enum fault compile_program(struct device *device, const struct xcc_device_plan *plan,
+                                  struct gpu_program **result)
+{
+    enum fault refusal = FAULT_UNSUITED;
+    for (int i = 0; i < plan->code_count; i++) {
+        struct xcc_code code = plan->codes[i];
+        uint32_t unproved = code.needs & ~device->facts.abilities;
+        if (code.format != (int)device->ops->format || unproved & ~device->facts.claims)
+            continue;
+        enum fault fault = unproved ? run_self_test(device) : FAULT_NONE;
+        if (fault)
+            return fault;
+        if (unproved & ~device->earned)
+            continue;
+        code.needs |= (device->facts.abilities | device->earned) & XCC_SHORTCUTS;
+        refusal = noted(device, device->ops->compile(device->gpu, &code, result));
+        if (refusal != FAULT_REJECTED)
+            break;
+    }
+    return refusal;
+}
+
+static struct program *known_program(struct device *device, const struct xcc_device_plan *plan)
+{
+    struct program *program = atomic_load(&device->programs);
+    while (program && program->plan != plan)
+        program = program->next;
+    return program;
+}
+
+/* A failure is remembered too, unless it was for lack of memory. */
+static enum fault add_program(struct device *device, const struct xcc_device_plan *plan)
+{
+    struct gpu_program *code = NULL;
+    enum fault fault = compile_program(device, plan, &code);
+    struct program *program = fault == FAULT_NO_MEMORY ? NULL : memory_forever(sizeof *program);
+    if (!program)
+        return FAULT_NO_MEMORY;
+    *program = (struct program){.plan = plan, .fault = fault, .code = code, .next = atomic_load(&device->programs)};
+    atomic_store(&device->programs, program);
+    if (!program->next)
+        close_before_driver_ends();
+    return FAULT_NONE;
+}
+
+static enum fault find_program(struct device *device, const struct xcc_loop_info *info, struct program **program)
+{
+    if (!has_device_plan(info))
+        return FAULT_UNSUITED;
+    if (!known_program(device, info->device)) {
+        struct shield shield;
+        enum fault fault = enter_device(device, &shield);
+        if (fault)
+            return fault;
+        if (!known_program(device, info->device))
+            fault = add_program(device, info->device);
+        leave_driver(&device->calling, &shield);
+        if (fault)
+            return fault;
+    }
+    *program = known_program(device, info->device);
+    return (*program)->fault;
+}
+
+enum fault device_ready(struct device *device, const struct xcc_loop_info *info)
+{
+    struct program *program = NULL;
+    enum fault fault = card_fault(device);
+    return fault ? fault : find_program(device, info, &program);
+}
+
+enum fault card_program(struct device *device, const struct job *job, struct program **program)
+{
+    return suits_devices(job) ? find_program(device, job->info, program) : FAULT_UNSUITED;
+}
+
+bool card_claim(struct device *device)
+{
+    return !atomic_exchange(&device->claimed, true);
+}
+
+void card_release(struct device *device)
+{
+    atomic_store(&device->claimed, false);
+}
+
+void *card_corner(struct device *device, enum card_corner corner, size_t bytes)
+{
+    if (!device->corners[corner])
+        device->corners[corner] = memory_forever(bytes);
+    return device->corners[corner];
+}
+
+/* Half of the card is left for a second arena, and for whoever else uses it. */
+int64_t card_limit(const struct device *device)
+{
+    int64_t limit = min64(device->facts.largest_arena, UINT32_MAX);
+    return (device->facts.memory > 0 ? min64(limit, device->facts.memory / 2) : limit) & -(1 << XCC_PAGE_SHIFT);
+}
+
+enum fault card_arena_new(struct device *device, int64_t bytes, struct arena **arena)
+{
+    struct shield shield;
+    enum fault fault = enter_device(device, &shield);
+    if (fault)
+        return fault;
+    struct arena *made = NULL;
+    fault = noted(device, device->ops->arena_new(device->gpu, bytes, &made));
+    *arena = fault ? NULL : made;
+    leave_driver(&device->calling, &shield);
+    return fault;
+}
+
+void card_arena_free(struct device *device, struct arena *arena)
+{
+    struct shield shield;
+    if (enter_driver(&device->calling, &shield))
+        return;
+    device->ops->arena_free(device->gpu, arena);
+    leave_driver(&device->calling, &shield);
+}
+
+enum fault card_submit(struct device *device, struct arena *arena, const struct command *commands, int count)
+{
+    struct shield shield;
+    enum fault fault = enter_device(device, &shield);
+    if (fault)
+        return fault;
+    fault = noted(device, device->ops->submit(device->gpu, arena, commands, count));
+    leave_driver(&device->calling, &shield);
+    return fault;
+}
+
+/* Even on a lost device, so that the arena can be freed. */
+enum fault card_wait(struct device *device, struct arena *arena, struct batch_times *times)
+{
+    struct shield shield;
+    enum fault fault = enter_driver(&device->calling, &shield);
+    if (fault)
+        return fault;
+    fault = noted(device, device->ops->wait(device->gpu, arena, times));
+    leave_driver(&device->calling, &shield);
+    return fault;
+}
