@@ -64,7 +64,9 @@ def claims():
 def compiled(text, *flags):
     folders = [f"-I{support.ROOT / 'runtime'}", f"-I{webgpu_library().parent}"]
     source = f'#include "webgpu_api.h"\n#include "wgpu.h"\n{text}'
-    return support.succeeds(support.reference(*folders, *flags, "-w", "-xc", "-", stdin=source.encode())).stdout.decode()
+    return support.succeeds(
+        support.reference(*folders, *flags, "-w", "-xc", "-", stdin=source.encode())
+    ).stdout.decode()
 
 
 def test_structs_and_constants():
@@ -75,9 +77,11 @@ def test_structs_and_constants():
 def test_functions_pass_their_arguments_alike():
     """Compares LLVM's declarations, in which all pointers are one type. Structs by value are checked above."""
     names = re.findall(r"X\([^,]+, (\w+),", HEADER.partition("#define WG_FUNCTIONS")[2])
-    text = "#define OURS(result, name, ...) result ours##name(__VA_ARGS__); void *use##name[] = {ours##name, wgpu##name};\n"
+    text = "#define OURS(type, name, ...) type ours##name(__VA_ARGS__); void *a##name[] = {ours##name, wgpu##name};\n"
     module = compiled(text + "WG_FUNCTIONS(OURS)", "-S", "-emit-llvm", "-o", "-")
     declared = re.findall(r"^declare (.*)@(ours|wgpu)(\w+)(\(.*\))", re.sub(r"%struct\.\w+", "", module), re.M)
-    ours, theirs = ({name: (result, rest) for result, side, name, rest in declared if side == s} for s in ("ours", "wgpu"))
+    ours, theirs = (
+        {name: (result, rest) for result, side, name, rest in declared if side == s} for s in ("ours", "wgpu")
+    )
     assert set(ours) == set(names)
     assert ours == theirs
