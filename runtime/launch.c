@@ -510,6 +510,7 @@ __attribute__((destructor(100))) static void runtime_ends(void)
 {
     int error = errno;
     const struct settings *settings = settings_get();
+    devices_close();
     pool_close();
     memory_trim();
     if (settings) {

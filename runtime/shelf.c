@@ -92,35 +92,35 @@ static const char *after_record_name(const char *name)
     return key + 17;
 }
 
-struct sweep {
+struct tidying {
     int folder;
     bool dates;     /* find the oldest record, which takes a system call for each */
     int64_t cutoff; /* remove records that are no newer */
     int64_t records, oldest, newest;
 };
 
-static void sweep_file(struct sweep *sweep, const char *name)
+static void tidy_file(struct tidying *tidying, const char *name)
 {
     const char *rest = after_record_name(name);
     bool draft = rest && strncmp(rest, ".draft", strlen(".draft")) == 0;
     if (!rest || (*rest && !draft))
         return;
     struct stat status = {0};
-    if ((draft || sweep->dates) && !status_of(sweep->folder, name, &status))
+    if ((draft || tidying->dates) && !status_of(tidying->folder, name, &status))
         return;
     int64_t date = capped_sum(capped_product(max64(status.st_mtim.tv_sec, 0), 1000000), status.st_mtim.tv_nsec / 1000);
     bool expired = draft ? status.st_mtim.tv_sec < time(NULL) - DRAFT_SECONDS
-                         : sweep->dates && date <= sweep->cutoff && sweep->records > STORE_RECORDS * 7 / 8;
+                         : tidying->dates && date <= tidying->cutoff && tidying->records > STORE_RECORDS * 7 / 8;
     if (expired) {
-        sweep->records -= syscall(SYS_unlinkat, (long)sweep->folder, name, 0L) == 0 && !draft;
+        tidying->records -= syscall(SYS_unlinkat, (long)tidying->folder, name, 0L) == 0 && !draft;
     } else if (!draft) {
-        sweep->records += !sweep->dates;
-        sweep->oldest = min64(sweep->oldest, date);
-        sweep->newest = max64(sweep->newest, date);
+        tidying->records += !tidying->dates;
+        tidying->oldest = min64(tidying->oldest, date);
+        tidying->newest = max64(tidying->newest, date);
     }
 }
 
-static void sweep_folder(struct sweep *sweep)
+static void tidy_folder(struct tidying *tidying)
 {
     struct entry { /* the kernel's linux_dirent64 */
         uint64_t inode;
@@ -130,11 +130,11 @@ static void sweep_folder(struct sweep *sweep)
         char name[];
     };
     struct block block = memory_borrow(STORE_ROOM);
-    sweep->oldest = INT64_MAX;
-    syscall(SYS_lseek, (long)sweep->folder, 0L, (long)SEEK_SET);
-    for (long bytes = 0; block.start && (bytes = syscall(SYS_getdents64, (long)sweep->folder, block.start, block.bytes)) > 0;) {
+    tidying->oldest = INT64_MAX;
+    syscall(SYS_lseek, (long)tidying->folder, 0L, (long)SEEK_SET);
+    for (long bytes = 0; block.start && (bytes = syscall(SYS_getdents64, (long)tidying->folder, block.start, block.bytes)) > 0;) {
         for (long at = 0; at < bytes; at += ((struct entry *)(block.start + at))->length)
-            sweep_file(sweep, ((struct entry *)(block.start + at))->name);
+            tidy_file(tidying, ((struct entry *)(block.start + at))->name);
     }
     memory_return(&block);
 }
@@ -143,15 +143,15 @@ static void sweep_folder(struct sweep *sweep)
  * part of the span of dates, and a larger part than the pass before. */
 static void keep_within_bounds(int folder)
 {
-    struct sweep sweep = {.folder = folder, .cutoff = -1};
-    sweep_folder(&sweep);
-    if (sweep.records <= STORE_RECORDS)
+    struct tidying tidying = {.folder = folder, .cutoff = -1};
+    tidy_folder(&tidying);
+    if (tidying.records <= STORE_RECORDS)
         return;
-    sweep.dates = true;
-    sweep_folder(&sweep);
-    for (int64_t parts = 16; parts > 0 && sweep.records > STORE_RECORDS * 7 / 8; parts /= 2) {
-        sweep.cutoff = sweep.oldest + (sweep.newest - sweep.oldest) / parts;
-        sweep_folder(&sweep);
+    tidying.dates = true;
+    tidy_folder(&tidying);
+    for (int64_t parts = 16; parts > 0 && tidying.records > STORE_RECORDS * 7 / 8; parts /= 2) {
+        tidying.cutoff = tidying.oldest + (tidying.newest - tidying.oldest) / parts;
+        tidy_folder(&tidying);
     }
 }
 
