@@ -40,7 +40,6 @@
 #include "transfer.c"
 #include "trial.c"
 #include "verify.c"
-#include "visit.c"
 #include "webgpu.c"
 #include "webgpu_library.c"
 #include "webgpu_panics.c"
