@@ -1,0 +1,44 @@
+"""The three GPU workers without a GPU: the stand-in libcuda, and lavapipe, which is Mesa's software device."""
+
+import os
+import platform
+from pathlib import Path
+
+import pytest
+
+from tests.gpu.cuda.stand_in import stand_in
+from tests.support import ROOT
+
+PROGRAMS = ROOT / "tests" / "gpu" / "programs"
+WORKERS = ("cuda", "vulkan", "webgpu")
+
+_SYSTEM_LAVAPIPE = Path(f"/usr/share/vulkan/icd.d/lvp_icd.{platform.machine()}.json")
+
+
+def lavapipes():
+    """The driver manifests to test on: the system's, and those that TEST_VULKAN_DRIVERS lists with colons."""
+    listed = filter(None, os.environ.get("TEST_VULKAN_DRIVERS", "").split(":"))
+    return [*([_SYSTEM_LAVAPIPE] if _SYSTEM_LAVAPIPE.exists() else []), *map(Path, listed)]
+
+
+def on_worker(worker, manifest=None):
+    """The environment that forces a worker. Skips the test if it has no device here."""
+    if worker == "cuda":
+        return {**stand_in(), "XCC_WORKERS": worker}
+    manifests = [manifest] if manifest else lavapipes()
+    if not manifests:
+        pytest.skip("lavapipe is not installed")
+    return {"VK_ICD_FILENAMES": str(manifests[0]), "LP_NUM_THREADS": "1", "XCC_WORKERS": worker}
+
+
+def every_device():
+    """(worker, manifest) for each way of running a kernel that this machine has."""
+    return [("cuda", None), *((worker, manifest) for manifest in lavapipes() for worker in WORKERS[1:])]
+
+
+def tiles_by_line(run, worker):
+    """For each line with a loop, how many of its tiles one kind of worker ran."""
+    return {
+        loop["line"]: sum(count for name, count in loop["tiles"].items() if name.partition(":")[0] == worker)
+        for loop in run.loops
+    }
