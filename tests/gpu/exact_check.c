@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "flush.h"
 #include "programs/operands.h"
 
 typedef uint64_t function(const uint64_t *operands);
@@ -22,15 +23,6 @@ unsigned zero, abilities;
 float rough(float x, int units)
 {
     return x == 0 ? x : as_float(float_bits(x) + (uint64_t)random_in(-units, units));
-}
-
-static void flush_subnormals(int flush)
-{
-#ifdef __x86_64__
-    __builtin_ia32_ldmxcsr(flush ? 0x9fc0 : 0x1f80);
-#else
-    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)flush << 24));
-#endif
 }
 
 enum { BATCH = 1000 };
