@@ -70,9 +70,12 @@ enum fault mirror_new_arena(struct mirror *mirror, int64_t needed, int64_t wante
 
 void mirror_swap_layouts(struct mirror *mirror)
 {
+    struct shield shield; /* the two must never be left sharing memory */
+    shield_raise(&shield);
     struct layout former = mirror->former;
     mirror->former = mirror->layout;
     mirror->layout = former;
+    shield_lower(&shield);
 }
 
 void mirror_next_layout(struct mirror *mirror, const struct byte_set *extent)
