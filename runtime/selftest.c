@@ -9,8 +9,8 @@
 enum { PROBE_THREADS = 16 * XCC_GROUP_SIZE, PROBE_OPERANDS = 3, PROBE_START = 16, PROBE_UNIFORM_BYTES = 48 };
 
 struct probe {
-    int bytes, places;        /* of the type, and bits of its fraction */
-    int rows, computed_rows;  /* of results. In the first ones, any infinity or NaN will do for another. */
+    int bytes, places;            /* of the type, and bits of its fraction */
+    int rows, computed_rows;      /* of results. In the first ones, any infinity or NaN will do for another. */
     uint32_t exact, keeps, fuses; /* the abilities in question */
     uint64_t digest;
     struct xcc_code codes[2]; /* one of each format */
@@ -39,11 +39,13 @@ static uint64_t probe_operand(const struct probe *probe, uint64_t number)
     uint64_t few = choice >> 8 & 3;
     uint64_t many = choice >> 8 & 31;
     /* The seventh is near the least normal float, for conversions. */
-    uint64_t exponents[8] = {0, 0, many, one / 2 - many / 2, one - few, one + many, one - 125 - (top > 255 ? many : few), top - few / 2};
+    uint64_t exponents[8] = {
+        0, 0, many, one / 2 - many / 2, one - few, one + many, one - 125 - (top > 255 ? many : few), top - few / 2};
     uint64_t fraction = probe_mix(choice) >> (64 - probe->places);
     uint64_t cut = (choice >> 16 & 0xffff) % (uint64_t)probe->places;
     uint64_t fractions[4] = {0, fraction >> cut << cut, fraction >> cut, fraction};
-    return (choice >> 63) << (8 * probe->bytes - 1) | exponents[choice & 7] << probe->places | fractions[choice >> 3 & 3];
+    return (choice >> 63) << (8 * probe->bytes - 1) | exponents[choice & 7] << probe->places |
+           fractions[choice >> 3 & 3];
 }
 
 static int64_t probe_offset(const struct probe *probe, int row)
@@ -98,14 +100,14 @@ static enum fault probe_run(const struct driver_ops *ops, struct gpu *gpu, const
     return fault;
 }
 
-/* Tries the claimed shortcuts together, then each alone, then none. The first way that works is the one that
+/* Tries the shortcuts together, then each alone, then none. The first way that works is the one that
  * kernels will be compiled in. */
-static enum fault probe_device(const struct driver_ops *ops, struct gpu *gpu, const struct probe *probe,
-                               uint32_t claims, uint32_t *earned)
+static enum fault probe_device(const struct driver_ops *ops, struct gpu *gpu, const struct probe *probe, bool software,
+                               uint32_t *earned)
 {
     const uint32_t ways[] = {probe->keeps | probe->fuses, probe->fuses, probe->keeps, 0};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
-        if (ways[i] & ~claims)
+        if (software && ways[i] & probe->fuses) /* Mesa's does not fuse, and is slow to compile */
             continue;
         struct xcc_code code = probe->codes[probe->codes[0].format != (xcc_i32)ops->format];
         code.needs |= ways[i];
@@ -132,7 +134,7 @@ enum fault self_test(const struct driver_ops *ops, struct gpu *gpu, const struct
     for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
         /* Exact doubles start from floats, so those come first. */
         bool worth_trying = facts->claims & probes[i].exact && (i == 0 || *earned);
-        enum fault fault = worth_trying ? probe_device(ops, gpu, &probes[i], facts->claims, earned) : FAULT_NONE;
+        enum fault fault = worth_trying ? probe_device(ops, gpu, &probes[i], facts->software, earned) : FAULT_NONE;
         if (fault)
             return fault;
     }

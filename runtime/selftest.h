@@ -4,7 +4,8 @@
 
 #include "driver.h"
 
-/* Sets `earned` to those of the device's claims that hold. After a fault, nothing is known. */
+/* Sets `earned` to those of the device's claims that hold, and the shortcuts that they hold with.
+ * After a fault, nothing is known. */
 INTERNAL enum fault self_test(const struct driver_ops *ops, struct gpu *gpu, const struct device_facts *facts,
                               uint32_t *earned);
 

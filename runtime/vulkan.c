@@ -83,10 +83,10 @@ static uint32_t vulkan_claims(const struct VkPhysicalDeviceFloatControlsProperti
 {
     uint32_t claims = 0;
     if (controls->shaderRoundingModeRTEFloat32 && controls->shaderSignedZeroInfNanPreserveFloat32)
-        claims |= XCC_EXACT_F32 | XCC_KEEPS_F32 | XCC_FUSES_F32;
+        claims |= XCC_EXACT_F32;
     if (claims && controls->shaderRoundingModeRTEFloat64 && controls->shaderSignedZeroInfNanPreserveFloat64 &&
         abilities & XCC_HAS_F64 && abilities & XCC_HAS_I64)
-        claims |= XCC_EXACT_F64 | XCC_KEEPS_F64 | XCC_FUSES_F64;
+        claims |= XCC_EXACT_F64;
     return claims;
 }
 
@@ -155,8 +155,6 @@ static bool vulkan_describe(void *physical, struct vulkan_gpu *gpu, struct devic
                                    .claims = vulkan_claims(&controls, gpu->abilities),
                                    .memory = vulkan_local_memory(&gpu->memory),
                                    .largest_arena = gpu->largest_arena};
-    if (facts->software) /* Mesa's does not fuse, and each attempt of the self-test is a slow compile */
-        facts->claims &= ~(uint32_t)(XCC_FUSES_F32 | XCC_FUSES_F64);
     __builtin_memcpy(facts->uuid, id.deviceUUID, sizeof facts->uuid);
     struct text name = text_in(facts->name, sizeof facts->name);
     text_add(&name, core->deviceName);

@@ -55,7 +55,8 @@ static enum fault wait_for(struct gpu *gpu, struct arena *arena, struct batch_ti
 
 int main(int argc, char **argv)
 {
-    const struct driver_ops ops = {"host", XCC_FORMAT_SPIRV, NULL, NULL, compile, arena_new, arena_free, submit, wait_for};
+    const struct driver_ops ops = {"host",    XCC_FORMAT_SPIRV, NULL,   NULL,    compile,
+                                   arena_new, arena_free,       submit, wait_for};
     flaw = argv[1];
     if (has("digests")) {
         for (size_t i = 0; i < sizeof probes / sizeof *probes; i++) {
@@ -67,7 +68,7 @@ int main(int argc, char **argv)
         return 0;
     }
     uint32_t earned = 0;
-    enum fault fault = self_test(&ops, NULL, &(struct device_facts){.claims = XCC_EXACT_F32 | XCC_EXACT_F64 | XCC_SHORTCUTS}, &earned);
+    enum fault fault = self_test(&ops, NULL, &(struct device_facts){.claims = XCC_EXACT_F32 | XCC_EXACT_F64}, &earned);
     printf("%d\n", fault ? -(int)fault : (int)earned);
     return 0;
 }

@@ -114,7 +114,9 @@ def _header(digests):
             name = f"probe_{kind.value}_{code.format.value}"
             if code.format.value == "wgsl":
                 lines = map(c_string, code.data.splitlines(keepends=True))
-                arrays.append(f"_Alignas(4) static const char {name}[] =\n" + "\n".join(lines).replace("\\012", "\\n") + ";")
+                arrays.append(
+                    f"_Alignas(4) static const char {name}[] =\n" + "\n".join(lines).replace("\\012", "\\n") + ";"
+                )
             else:
                 words = [f"{word}," for word in (*memoryview(code.data).cast("I"), 0)]
                 lines = ("".join(words[at : at + 24]) for at in range(0, len(words), 24))

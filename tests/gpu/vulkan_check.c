@@ -67,7 +67,8 @@ int main(int argc, char **argv)
         static const uint32_t cut_short[] = {0x07230203, 0x10500, 0, 1, 0, 9 << 16 | 17};
         struct gpu_program *program = NULL;
         struct arena *arena = NULL;
-        printf("%d ", ops->compile(gpu, &(struct xcc_code){XCC_FORMAT_SPIRV, 0, cut_short, sizeof cut_short}, &program));
+        printf("%d ",
+               ops->compile(gpu, &(struct xcc_code){XCC_FORMAT_SPIRV, 0, cut_short, sizeof cut_short}, &program));
         printf("%d\n", ops->arena_new(gpu, facts->largest_arena + 4, &arena));
     }
     if (fault)
