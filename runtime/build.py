@@ -2,7 +2,7 @@
 
 `runtime_archive` returns a static archive (there is no `runtime_library`). Link it after the
 objects, with `-u ANCHOR` and `-pthread`. Its one member is `unity.c` compiled, in which all
-is static but ANCHOR, `xcc_launch` and `xcc_ran`; those three are hidden.
+is static but ANCHOR and the entry points of xcc_abi.h; those are hidden.
 
 Every link imports this module, so what only a cache miss needs is imported on a miss.
 """
@@ -19,7 +19,7 @@ from pathlib import Path
 ANCHOR = "xcc_runtime_anchor"
 
 _SOURCES = Path(__file__).parent
-_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran")
+_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end")
 _WEBGPU_LIBRARY = "wgpu/resources/libwgpu_native-release.so"
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")
 

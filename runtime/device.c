@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include "card.h"
+#include "selftest.h"
+#include "store.h"
 #include "system.h"
 #include "text.h"
 
@@ -41,7 +43,7 @@ struct api {
     struct device *devices;
 };
 
-static const struct driver_ops *(*const drivers[APIS])(void) = {[API_CUDA] = cuda_driver, [API_WEBGPU] = webgpu_driver};
+static const struct driver_ops *(*const drivers[APIS])(void) = {cuda_driver, vulkan_driver, webgpu_driver};
 
 static struct api apis[APIS] = {
     {.probing = PTHREAD_MUTEX_INITIALIZER},
@@ -220,7 +222,7 @@ enum fault devices_of(int api, struct device **devices, int *count)
         if (fault)
             return fault;
         if (!atomic_load(&found->probed)) {
-            found->fault = drivers[api] ? probe_api(found, drivers[api]()) : FAULT_NO_DRIVER;
+            found->fault = probe_api(found, drivers[api]());
             close_before_driver_ends();
             atomic_store(&found->probed, true);
         }
@@ -303,6 +305,21 @@ static enum fault enter_device(struct device *device, struct shield *shield)
 
 static enum fault run_self_test(struct device *device)
 {
+    if (device->tested || !device->facts.claims)
+        return FAULT_NONE;
+    uint64_t key = hash_text(self_test_version(), device->ops->name);
+    key = hash_text(hash_text(key, device->facts.name), device->facts.driver);
+    int64_t stored = 0;
+    uint32_t earned = 0;
+    if (store_get_number("selftest", key, &stored)) {
+        earned = (uint32_t)stored;
+    } else {
+        enum fault fault = noted(device, self_test(device->ops, device->gpu, &device->facts, &earned));
+        if (fault)
+            return fault;
+        store_put_number("selftest", key, earned);
+    }
+    device->earned = earned & (device->facts.claims | XCC_SHORTCUTS);
     device->tested = true;
     return FAULT_NONE;
 }

@@ -128,6 +128,22 @@ static void run_trial(struct launch *launch, struct trial *trial)
     }
 }
 
+/* Whether the pieces around the kernels may need what the device has written. */
+static bool needs_host_memory(const struct job *job)
+{
+    return job->info->flags & XCC_HOST_ACCESSES || job->shape.buffer_bytes > 0;
+}
+
+static void run_resident(struct launch *launch, const struct slice *whole)
+{
+    if (visit_runs(launch->visit, launch->state, &launch->job))
+        tally(launch, RESIDENT_RUNS, 1);
+    else
+        launch->worker->run(&launch->job, whole);
+    if (needs_host_memory(&launch->job))
+        stay_settle(launch->visit);
+}
+
 /* From here on the launch cannot decline. `trial`, if given, steers the run instead of `whole`. */
 static void run_kernels(struct launch *launch, const struct slice *whole, struct trial *trial)
 {
@@ -135,6 +151,8 @@ static void run_kernels(struct launch *launch, const struct slice *whole, struct
     run_piece(job, job->info->before);
     if (trial)
         run_trial(launch, trial);
+    else if (launch->resident)
+        run_resident(launch, whole);
     else if (launch->offload)
         offload_run(launch->offload, whole);
     else
@@ -340,6 +358,15 @@ __attribute__((noinline)) static xcc_i64 launch_listed(struct launch *launch)
 /* The guard has passed, but for the inspector. */
 static xcc_i64 launch_prepared(struct launch *launch)
 {
+    if (launch->visit) {
+        launch->resident = visit_takes(launch->visit, launch->state, &launch->job);
+        if (!launch->resident || needs_host_memory(&launch->job))
+            stay_settle(launch->visit);
+    }
+    if (launch->resident) {
+        struct slice whole = beside_devices(launch);
+        return run_job(launch, &whole, NULL);
+    }
     return launch->state->workers->count ? launch_listed(launch) : launch_on_cpu(launch);
 }
 
@@ -386,7 +413,7 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
         launch->start = sys_now();
 
     struct xcc_region regions[max64(job->info->region_count, 1)];
-    job->shape = (struct xcc_shape){.apart = 1, .regions = regions};
+    job->shape = (struct xcc_shape){.apart = 1, .regions = regions, .fetch = launch->visit ? stay_fetch : NULL};
     xcc_i64 result = XCC_DECLINED;
     if (has_stages(job->info) && !choose_blocks(launch)) {
         job->shape.regions = NULL;
@@ -422,6 +449,7 @@ xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
     struct launch launch = {.error = errno, .worker = cpu_worker(), .gate = gate};
     launch.stack_top = __builtin_frame_address(0);
     launch.settings = settings_get();
+    launch.visit = visit_of(loop);
     if (launch.settings &&
         (launch.settings->workers.setting == WORKERS_NONE || loop->info->abi_version > XCC_ABI_VERSION))
         stay_set_gate(loop, INT64_MAX);
@@ -440,6 +468,8 @@ xcc_i64 xcc_launch(struct xcc_loop *loop, void *frame, xcc_i64 gate)
         union ticket ticket = {.number = result};
         tally(&launch, DECLINED_RUNS, result != XCC_DONE && ticket.parts.kind != TICKET_VERIFY);
     }
+    if (launch.visit && result != XCC_DONE)
+        stay_settle(launch.visit);
     errno = result == XCC_DONE && launch.job.error ? launch.job.error : launch.error;
     return result;
 }

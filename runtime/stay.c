@@ -159,7 +159,8 @@ static struct visitor *new_visitor(void)
 {
     for (int i = 0; i < MAX_VISITS; i++) {
         pthread_t nobody = 0;
-        if (LOAD_RELAXED(visits.owners[i]) || !atomic_compare_exchange_strong(&visits.owners[i], &nobody, pthread_self()))
+        if (LOAD_RELAXED(visits.owners[i]) ||
+            !atomic_compare_exchange_strong(&visits.owners[i], &nobody, pthread_self()))
             continue;
         int used = LOAD_RELAXED(visits.used);
         while (used <= i && !atomic_compare_exchange_weak(&visits.used, &used, i + 1)) {

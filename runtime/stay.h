@@ -49,7 +49,7 @@ INTERNAL bool visit_begins(struct visit *visit); /* false: the host goes on as i
 INTERNAL void visit_ends(struct visit *visit);   /* after the release; also after a longjmp */
 
 /* A batch of copies and launches has ended. After a fault, `replayed` launches that stay_run had accepted
- * were run again on the CPU. */
+ * were run again on the CPU. A fault that stay_run returns is not given here too. */
 INTERNAL void visit_worked(struct visit *visit, const struct tile_times *times, enum fault fault, int64_t replayed);
 
 #endif

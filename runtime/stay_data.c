@@ -111,11 +111,11 @@ static void start_clock(struct holding *holding)
         holding->mirror->times.start = sys_now();
 }
 
-static void recover(struct holding *holding, enum fault fault)
+static void recover(struct holding *holding, enum fault to_report)
 {
     int64_t replayed = log_replay(&holding->log);
     forget_data(holding);
-    report_work(holding, fault, replayed);
+    report_work(holding, to_report, replayed);
 }
 
 static enum fault await_batch(struct holding *holding)
@@ -442,7 +442,8 @@ static enum fault place_job(struct holding *holding, const struct job *job, stru
         if (footprint_collect(footprint, (struct footprint_rules){.gapless = true, .flat_bytes = limit / 8}) != FITS)
             return FAULT_UNSUITED;
         *annex = annex_for(footprint, job, limit);
-        if (meets_host_span(holding) || set_bytes(&footprint->extent) > limit - FIRST_PLACE - min64(annex->bytes, limit))
+        if (meets_host_span(holding) ||
+            set_bytes(&footprint->extent) > limit - FIRST_PLACE - min64(annex->bytes, limit))
             return FAULT_UNSUITED;
         enum fault fault = make_resident(holding, annex);
         if (fault)
@@ -556,6 +557,6 @@ enum fault holding_run(struct holding *holding, struct job *job)
     if (refused)
         holding_settle(holding);
     else if (fault)
-        recover(holding, fault);
+        recover(holding, FAULT_NONE);
     return fault;
 }

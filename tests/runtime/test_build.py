@@ -9,6 +9,8 @@ import pytest
 from tests.support import BUNDLED, call, reference_command, succeeds
 from xcc.runtime.build import ANCHOR, RuntimeBuildError, abi_header, runtime_archive
 
+ENTRY_POINTS = ("xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end")
+
 needs_nm = pytest.mark.skipif(not shutil.which("nm"), reason="nm is not installed")
 
 
@@ -62,7 +64,7 @@ def test_anchor_pulls_in_the_runtime_without_libm(tmp_path, env):
 @needs_nm
 def test_only_the_entry_points_are_global():
     symbols = succeeds(call(["nm", "-gj", "--defined-only", runtime_archive(reference_command())])).stdout.split()
-    assert {name.decode() for name in symbols if not name.endswith(b":")} == {ANCHOR, "xcc_launch", "xcc_ran"}
+    assert {name.decode() for name in symbols if not name.endswith(b":")} == {ANCHOR, *ENTRY_POINTS}
 
 
 @needs_nm
