@@ -326,12 +326,11 @@ class _LoopWriter:
         pieces = (plan.setup, plan.inspector, plan.before, plan.body, self._folding.step, plan.drain, plan.finish)
         everything = [stmt for piece in pieces for stmt in statements(piece)]
         calls = [stmt for stmt in everything if isinstance(stmt, Call)]
-        is_nested = any(isinstance(stmt, For) and stmt.independent for stmt in statements(plan.body))
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_YIELDS": self.yields,
-            "XCC_NESTED": plan.stages.has_inner_launches if plan.stages else is_nested,
+            "XCC_NESTED": plan.has_inner_launches,
             "XCC_USES_FLOATS": _uses_floats(everything),
             "XCC_HOST_ACCESSES": _has_host_accesses(plan),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from xcc.ir.nodes import Body, Expr, Mode, Opcode, Var
+from xcc.ir.nodes import Body, Expr, For, Mode, Opcode, Var
 from xcc.ir.verdict import Loc
+from xcc.ir.walk import statements
 
 
 class Binding(Enum):
@@ -234,3 +235,10 @@ class Plan:
     def is_cpu_only(self) -> bool:
         """Whether its iterations are not all independent, which only the CPU worker allows for."""
         return self.stages is not None
+
+    @property
+    def has_inner_launches(self) -> bool:
+        """Whether the loop as written would reach the launch of an inner one."""
+        if self.stages:
+            return self.stages.has_inner_launches
+        return any(isinstance(stmt, For) and stmt.independent for stmt in statements((*self.before, *self.body)))

@@ -66,6 +66,8 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     """Raises `Unsuited` if no device can run the loop."""
     if plan.is_cpu_only:
         raise Unsuited("its schedule is for CPUs")
+    if plan.is_doubtful and plan.has_inner_launches:
+        raise Unsuited("much of it runs in order, so the loops inside it suit a device better")
     if size_of(plan.body) > _LARGEST_BODY:
         raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
     if exact:
