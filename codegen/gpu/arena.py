@@ -8,7 +8,7 @@ from xcc.codegen.addresses import Factors, factor_of, split
 from xcc.codegen.aliasing import type_of
 from xcc.codegen.gpu.checks import give_up_if
 from xcc.codegen.gpu.host_values import HostValues
-from xcc.codegen.gpu.kernel import ARENA
+from xcc.codegen.gpu.kernel import ARENA, GROUP
 from xcc.codegen.gpu.narrow import i32, low_half
 from xcc.codegen.gpu.pointers import Memory, Pointers
 from xcc.codegen.gpu.uniforms import BINS, PAGE_BITS, PAGES, STORAGE, THREADS, placement
@@ -75,7 +75,7 @@ class Arena:
     def _visit(self, stmt: Stmt) -> Body:
         if isinstance(stmt, Alloc):
             return (Assign(stmt.target, self._allocated[stmt.target]),)
-        if not isinstance(stmt, Load | Store):
+        if not isinstance(stmt, Load | Store) or stmt.site == GROUP:
             return (stmt,)
         memory, size = self._pointers.memory_of(stmt.address), type_of(stmt).size
         if memory is Memory.BINS and isinstance(stmt, Load):

@@ -7,15 +7,18 @@ those loops is repeated by every thread, so it must write nothing, and read noth
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from xcc.codegen.addresses import as_number, polynomial, stride
+from xcc.codegen.addresses import as_number, mentions, polynomial, stride
 from xcc.codegen.aliasing import Aliasing, type_of
 from xcc.codegen.gpu.host_values import HostValues
-from xcc.ir.build import Names
-from xcc.ir.nodes import Alloc, Body, Const, Expr, For, Load, Loop, Stmt, Store, Type, Var
-from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in, variables
+from xcc.codegen.gpu.narrow import low_half
+from xcc.ir.build import Names, cast, op
+from xcc.ir.nodes import Alloc, Assign, Body, Const, Expr, For, Load, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in
+
+C = Opcode
 
 _MOST_AXES = 3
 _SHORTEST_SPREAD = 8  # a shorter loop of constant length, such as over colours, stays within a thread
@@ -72,9 +75,7 @@ def _may_spread(body: Body, loops: Sequence[For], axis: Axis, fixed: Collection[
     around = list(
         statements(rewrite(body, lambda stmt: () if isinstance(stmt, For) and stmt.label in labels else (stmt,)))
     )
-    inside = [
-        stmt for stmt in statements(_one_step(tuple(loops), labels, axis.index)) if isinstance(stmt, Load | Store)
-    ]
+    inside = accesses_in(_one_step(tuple(loops), labels, axis.index))
     stores = [stmt for stmt in inside if isinstance(stmt, Store)]
     if any(isinstance(stmt, Store | Alloc) for stmt in around):
         return False
@@ -83,18 +84,23 @@ def _may_spread(body: Body, loops: Sequence[For], axis: Axis, fixed: Collection[
     repeated = any(isinstance(stmt, For | Loop) and labels & _labels_in(stmt.body) for stmt in statements(body))
     if len(loops) == 1 and not repeated:
         return True
-    # One step must not depend on another step of an earlier loop, so each keeps to one element of what is written.
+    return keep_to_own_elements(inside, axis.index, set(assigned_in(body)).difference(fixed), aliasing)
+
+
+def keep_to_own_elements(
+    inside: Sequence[Load | Store], index: Var, varying: Collection[Var], aliasing: Aliasing
+) -> bool:
+    """Whether each value of `index` has one element of all that is written, so depends on no other value."""
     by_group: dict[int | None, list[Load | Store]] = defaultdict(list)
     for access in inside:
         by_group[access.site.group].append(access)
-    varying = set(assigned_in(body)).difference(fixed)
-    for store in stores:
+    for store in (access for access in inside if isinstance(access, Store)):
         same = by_group[store.site.group]
         if not aliasing.apart(store, (other for other in inside if other.site.group != store.site.group)):
             return False
-        if store.site.group is None or not varying.isdisjoint(variables(store.address)):
+        if store.site.group is None or mentions(store.address, varying):
             return False
-        step = as_number(stride(store.address, {axis.index}, ()))
+        step = as_number(stride(store.address, {index}, ()))
         if step is None or abs(step) < type_of(store).size:
             return False
         if any(
@@ -108,14 +114,31 @@ def _labels_in(body: Body) -> set[int]:
     return {stmt.label for stmt in statements(body) if isinstance(stmt, For)}
 
 
+def accesses_in(body: Iterable[Stmt]) -> list[Load | Store]:
+    return [stmt for stmt in statements(body) if isinstance(stmt, Load | Store)]
+
+
+def is_adjacent(address: Expr, index: Var) -> bool:
+    """Whether it moves by a few bytes from one value of `index` to the next."""
+    return 0 < abs(as_number(stride(address, {index}, ())) or 0) <= _LARGEST_ADJACENT_STEP
+
+
 def fastest_first(body: Body, axes: Sequence[Axis]) -> list[Axis]:
     """Adjacent threads should touch adjacent memory. Of two axes that are alike, the inner goes first."""
 
     def adjacency(axis: Axis) -> int:
-        accesses = [stmt for stmt in statements(body) if isinstance(stmt, Load | Store)]
-        steps = ((as_number(stride(access.address, {axis.index}, ())), access) for access in accesses)
-        return sum(
-            1 + isinstance(access, Store) for step, access in steps if step and abs(step) <= _LARGEST_ADJACENT_STEP
-        )
+        return sum(1 + isinstance(it, Store) for it in accesses_in(body) if is_adjacent(it.address, axis.index))
 
     return sorted(axes, key=adjacency)[::-1]
+
+
+def coordinates(item: Var, axes: Sequence[Axis], names: Names) -> Body:
+    """The first axis changes from each thread to the next."""
+    out: list[Stmt] = []
+    rest: Expr = item
+    for axis in axes[:-1]:
+        count, outer = low_half(axis.count), names.var("", Type.I32)
+        out.append(Assign(outer, op(C.UDIV, rest, count)))
+        out.append(Assign(axis.index, cast(C.ZEXT, Type.I64, op(C.SUB, rest, op(C.MUL, outer, count)))))
+        rest = outer
+    return (*out, Assign(axes[-1].index, cast(C.ZEXT, Type.I64, rest)))

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from xcc.codegen.addresses import Factors, known_factors, split
 from xcc.codegen.aliasing import Aliasing
+from xcc.codegen.gpu.ahead import with_loads_ahead
 from xcc.codegen.gpu.arena import Arena
 from xcc.codegen.gpu.bulk import Splitter
 from xcc.codegen.gpu.calls import check_calls_are_exact, with_square_roots
 from xcc.codegen.gpu.checks import with_defined_operations, with_float_tests
-from xcc.codegen.gpu.grid import Axis, fastest_first, spread_inner_loops
+from xcc.codegen.gpu.grid import Axis, coordinates, fastest_first, spread_inner_loops
 from xcc.codegen.gpu.host_values import HostValues
 from xcc.codegen.gpu.intervals import Interval, Intervals
 from xcc.codegen.gpu.kernel import ARENA, GIVES_UP, GROUP_NUMBER, GROUP_SIZE, LANE, DeviceKernel, Unsuited
-from xcc.codegen.gpu.narrow import i32, low_half, narrowed, with_plain_loops, without_pointers
-from xcc.codegen.gpu.paths import Paths
+from xcc.codegen.gpu.lockstep import Lockstep
+from xcc.codegen.gpu.narrow import i32, narrowed, with_plain_loops, without_pointers
+from xcc.codegen.gpu.paths import Paths, distinct
 from xcc.codegen.gpu.pointers import Pointers
 from xcc.codegen.gpu.reduce import fold_in_groups
+from xcc.codegen.gpu.staging import Staging
 from xcc.codegen.gpu.survey import make_survey
+from xcc.codegen.gpu.teams import find_team, in_teams
 from xcc.codegen.gpu.uniforms import FIRST_ITEM, ITEMS, STATUS, with_uniforms
 from xcc.codegen.gpu.windows import Window, WindowFinder
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
-from xcc.ir.build import Names, cast, chained, i64, op
-from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, For, If, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.build import Names, chained, i64, op
+from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, If, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
 from xcc.ir.walk import assigned_in, rewrite, statements, substitute_in
@@ -88,9 +92,11 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     body = host.hoist(body)
     splitter = Splitter(body, plan.index, Pointers(body, bins), factors, names)
     body, inner = splitter.body, list[Axis]()
-    if not plan.folds:
+    step = Lockstep(label, host, names)
+    team = None if bins else find_team(body, plan.index, step, host, aliasing, names, exact=exact)
+    if not plan.folds and not team:
         body, inner = spread_inner_loops(body, plan.index, host, aliasing, names)
-    body = _distinct(_promoted(body, bins, aliasing, names))
+    body = team.body if team else distinct(_promoted(body, bins, aliasing, names))
     rows = Axis(names.var("row", Type.I64), host.keep(op(C.SUB, tile.end, tile.begin)))
 
     # What it reaches.
@@ -102,22 +108,35 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     iteration = Assign(plan.index, op(C.ADD, tile.begin, rows.index))
     survey = make_survey(body, iteration, [rows, *inner], windows, pointers, aliasing, names)
 
-    # The same on a device.
+    # What the threads of a group do together.
     order = fastest_first(substitute_in(body, {plan.index: rows.index}), [rows, *inner])
+    staging = Staging(order, iteration, step, host, names)
+    if team:
+        body, inner, order = in_teams(team, step, names), [team.member], [team.member, rows]
+    else:
+        body, windows = staging.staged(body, paths, windows, aliasing)
+    body, windows = with_loads_ahead(step.with_values(body), windows)
+
+    # The same on a device.
     arena = Arena(windows, pointers, bins, tile.scratch, thread, label, factors, host, names)
     body = with_defined_operations(with_square_roots(arena.place(body), label), label, names)
     body = with_float_tests(body, label, names) if exact else body
-    body = (*_coordinates(item, order, names), iteration, *with_plain_loops(body, label, names))
+    body = (iteration, Block(label, step.confined(with_plain_loops(body, label, names))))
+    if staging.is_square:
+        body = staging.over_squares(body)
+    else:
+        body = step.for_item(op(C.ULT, item, ITEMS), (*coordinates(item, order, names), *body))
     whole = (
         Assign(thread, op(C.ADD, op(C.MUL, GROUP_NUMBER, i32(GROUP_SIZE)), LANE)),
         Assign(item, op(C.ADD, FIRST_ITEM, thread)),
         *folding.start,
-        If(op(C.ULT, item, ITEMS), (Block(label, body),)),
+        *body,
         *folding.end,
         If(GIVES_UP, (Store(STATUS, i32(1), ARENA),)),
     )
     uniforms = with_uniforms(remove_dead(narrowed(without_pointers(whole), names)), len(windows.listed), host, names)
-    kernel = DeviceKernel((Assign(GIVES_UP, FALSE), *uniforms.body), uniforms.size, folding.group_bytes, exact)
+    group_bytes = max(folding.group_bytes, step.group_bytes)
+    kernel = DeviceKernel((Assign(GIVES_UP, FALSE), *uniforms.body), uniforms.size, group_bytes, exact)
 
     items = host.keep(chained(C.CHECKED_MUL, (i64(1), *(axis.count for axis in inner))))
     for count in (items, *(axis.count for axis in inner)) if inner else ():
@@ -153,14 +172,7 @@ def _allocations(body: Body) -> int:
 
 def _promoted(body: Body, bins: Collection[Expr], aliasing: Aliasing, names: Names) -> Body:
     """Keeps a sum such as `c[i][j] += ...` in a register. A bin must still be added to, not stored."""
-    loops = (stmt for stmt in statements(body) if isinstance(stmt, For | Loop))
-    stores = any(isinstance(stmt, Store) for loop in loops for stmt in statements(loop.body))
-    return promote_invariants(body, aliasing, names) if stores and not bins else body
-
-
-def _distinct(body: Body) -> Body:
-    """The later passes know a statement by its `id`, and equal ones may be one object."""
-    return rewrite(body, lambda stmt: (replace(stmt),))
+    return body if bins else promote_invariants(body, aliasing, names)
 
 
 def _whole_objects(plan: Plan, host: HostValues) -> Mapping[Expr, tuple[Var, int]]:
@@ -171,15 +183,3 @@ def _whole_objects(plan: Plan, host: HostValues) -> Mapping[Expr, tuple[Var, int
         if isinstance(stmt, Assign) and (root := split(stmt.value)[0]) in objects:
             objects[stmt.target] = objects[root]
     return objects
-
-
-def _coordinates(item: Var, axes: Sequence[Axis], names: Names) -> Body:
-    """The first axis changes from each thread to the next."""
-    out: list[Stmt] = []
-    rest: Expr = item
-    for axis in axes[:-1]:
-        count, outer = low_half(axis.count), names.var("", Type.I32)
-        out.append(Assign(outer, op(C.UDIV, rest, count)))
-        out.append(Assign(axis.index, cast(C.ZEXT, Type.I64, op(C.SUB, rest, op(C.MUL, outer, count)))))
-        rest = outer
-    return (*out, Assign(axes[-1].index, cast(C.ZEXT, Type.I64, rest)))

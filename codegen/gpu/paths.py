@@ -10,7 +10,7 @@ from xcc.codegen.addresses import mentions
 from xcc.codegen.gpu.host_values import HostValues
 from xcc.ir.build import INT_COMPARISONS, NEGATED, i64, negate, op
 from xcc.ir.nodes import Assign, Block, Body, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
-from xcc.ir.walk import assigned_in, breaks_out, falls_through, targets
+from xcc.ir.walk import assigned_in, breaks_out, falls_through, rewrite, targets
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +44,11 @@ def facts_of(condition: Expr, tests: Mapping[Var, Expr], *, holds: bool = True) 
             yield from facts_of(part, tests, holds=holds)
     elif condition.code in INT_COMPARISONS and condition.args[0].type not in (Type.PTR, Type.I1):
         yield condition if holds else replace(condition, code=NEGATED[condition.code])
+
+
+def distinct(body: Body) -> Body:
+    """The later passes know a statement by its `id`, and equal ones may be one object."""
+    return rewrite(body, lambda stmt: (replace(stmt),))
 
 
 class Paths:

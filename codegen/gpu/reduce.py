@@ -18,7 +18,7 @@ from xcc.ir.plan import Fold, fold_inputs
 
 C = Opcode
 _MOST_GROUP_BYTES = 16384
-_ROW_BYTES = 4 * GROUP_SIZE  # one word of each thread's
+ROW_BYTES = 4 * GROUP_SIZE  # one word of each thread's
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,33 +34,33 @@ def fold_in_groups(folds: Sequence[Fold], first_item: Expr, names: Names) -> Gro
     states = [new_state(fold, names) for fold in folds]
     start = tuple(stmt for state in states for stmt in state)
     held = [[stmt.target for stmt in state] for state in states]
-    most_words = max((sum(map(_word_count, state)) for state in held), default=0)
-    if most_words * _ROW_BYTES > _MOST_GROUP_BYTES:
+    most_words = max((sum(map(word_count, state)) for state in held), default=0)
+    if most_words * ROW_BYTES > _MOST_GROUP_BYTES:
         raise Unsuited("it keeps too many values of one iteration")
     end = [stmt for fold, state in zip(folds, held, strict=True) for stmt in reduce_in_group(fold, state, names)]
     partial = op(C.ADD, PARTIALS, op(C.MUL, op(C.UDIV, first_item, i32(GROUP_SIZE)), i32(SLOT_BYTES * len(start))))
     stores = [
         Store(op(C.ADD, partial, i32(SLOT_BYTES * slot + 4 * number)), word, ARENA)
         for slot, stmt in enumerate(start)
-        for number, word in enumerate(_words(stmt.target))
+        for number, word in enumerate(words_of(stmt.target))
     ]
     end += [If(op(C.EQ, LANE, i32(0)), tuple(stores))] * bool(stores)
     offers = list(zip((stmt.target for stmt in start), fold_inputs(folds), strict=True))
-    return GroupFolding(start, offers, tuple(end), most_words * _ROW_BYTES)
+    return GroupFolding(start, offers, tuple(end), most_words * ROW_BYTES)
 
 
 def reduce_in_group(fold: Fold, state: Sequence[Var], names: Names) -> Body:
     """Leaves the group's result in the `state` of its first thread. Uses group memory from offset 0."""
     label, width = names.label(), names.var("width", Type.I32)
     later = [names.var(var.name, var.type) for var in state]
-    own = (word for var in state for word in _words(var))
-    share = tuple(Store(_place(row, LANE), word, GROUP) for row, word in enumerate(own))
+    own = (word for var in state for word in words_of(var))
+    share = tuple(Store(place_in_group(row, LANE), word, GROUP) for row, word in enumerate(own))
     fetch: list[Stmt] = []
     row = 0
     for var in later:
-        words = [names.var("", Type.I32) for _ in range(_word_count(var))]
-        fetch += (Load(word, _place(row + at, op(C.ADD, LANE, width)), GROUP) for at, word in enumerate(words))
-        fetch.append(Assign(var, _joined(words, var.type)))
+        words = [names.var("", Type.I32) for _ in range(word_count(var))]
+        fetch += (Load(word, place_in_group(row + at, op(C.ADD, LANE, width)), GROUP) for at, word in enumerate(words))
+        fetch.append(Assign(var, joined(words, var.type)))
         row += len(words)
     takes_part = op(C.EQ, op(C.AND, LANE, op(C.SUB, op(C.ADD, width, width), i32(1))), i32(0))
     level = (
@@ -72,22 +72,22 @@ def reduce_in_group(fold: Fold, state: Sequence[Var], names: Names) -> Body:
     return (*share, Assign(width, i32(1)), Loop(label, level))
 
 
-def _place(row: int, lane: Expr) -> Expr:
-    return op(C.ADD, op(C.MUL, lane, i32(4)), i32(row * _ROW_BYTES))
+def place_in_group(row: int, lane: Expr) -> Expr:
+    return op(C.ADD, op(C.MUL, lane, i32(4)), i32(row * ROW_BYTES))
 
 
-def _word_count(var: Var) -> int:
+def word_count(var: Var) -> int:
     return 1 + (var.type.size == 8)
 
 
-def _words(var: Var) -> list[Expr]:
+def words_of(var: Var) -> list[Expr]:
     bits = cast(C.BITCAST, Type(f"i{var.type.bits}"), var) if var.type.is_float else var
-    if _word_count(var) == 1:
+    if word_count(var) == 1:
         return [cast(C.ZEXT, Type.I32, bits)]
     return [low_half(to_i64(bits)), low_half(op(C.LSHR, to_i64(bits), i64(32)))]
 
 
-def _joined(words: Sequence[Var], kind: Type) -> Expr:
+def joined(words: Sequence[Var], kind: Type) -> Expr:
     if len(words) == 1:
         return cast(C.BITCAST if kind.is_float else C.TRUNC, kind, words[0])
     low, high = (to_i64(word, signed=False) for word in words)
