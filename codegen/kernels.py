@@ -328,6 +328,7 @@ class _LoopWriter:
         calls = [stmt for stmt in everything if isinstance(stmt, Call)]
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
+            "XCC_INNER": plan.is_nested,
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_YIELDS": self.yields,
             "XCC_NESTED": plan.has_inner_launches,

@@ -251,7 +251,9 @@ enum xcc_loop_flags {
     XCC_HOST_ACCESSES = 32,
 
     /* Nearly all its work is in loops that have launches of their own, and better kernels. */
-    XCC_YIELDS = 64
+    XCC_YIELDS = 64,
+
+    XCC_INNER = 128 /* within a parallel loop, so launched only when that one is not */
 };
 
 /* All that is constant about a loop. The frame is the loop's own data: its inputs, which the
