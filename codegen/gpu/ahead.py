@@ -39,7 +39,7 @@ def with_loads_ahead(body: Body, windows: Windows) -> tuple[Body, Windows]:
                 stores = [it for it in passed if isinstance(it, Store)]
                 tests = [_overlap(stmt, it) for it in stores]
                 changed = {stmt.target, *assigned_in(passed)}
-                is_ready = not any(mentions(it.address, changed) for it in (stmt, *stores))
+                is_ready = not any(mentions(at, changed) for at in (stmt.address, *(it.address for it in stores)))
                 is_free = stmt.target not in (*read_in(passed), *assigned_in(passed))
                 if is_ready and is_free and TRUE not in tests and len(tests) <= budget:
                     budget -= len(tests)
