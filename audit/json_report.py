@@ -41,4 +41,5 @@ def _loop(verdict: Verdict) -> dict[str, object]:
         "excluded_workers": dict(verdict.excluded),
         "stays": [_place(loc) for loc in verdict.stays],
         "kernels": verdict.kernels,
+        "schedule": verdict.schedule,
     }

@@ -58,7 +58,7 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
         yield f"{refusal.loc}:", f"{indent}  note: the cause is here"
     private = (", ".join(verdict.private),) if verdict.private else ()
     details = {"guard": verdict.guards, "reduces": verdict.reductions, "private": private, "kernel": verdict.kernels}
-    for label, items in details.items():
+    for label, items in {"schedule": verdict.schedule, **details}.items():
         for item in items:
             yield "", f"{indent}  {label}: {item}"
     for loc in verdict.stays:

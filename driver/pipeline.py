@@ -124,7 +124,7 @@ def _judge(front_end: FrontEnd, loops: Sequence[SourceLoop], options: Options) -
             if isinstance(result, Region):
                 budget -= sum(1 for _ in statements(result.body))
                 verify_region(result)
-                result = prove(result, options)
+                result = prove(result, options, is_nested=_is_inside(loop, loops, results))
             if isinstance(result, Plan):
                 result = replace(result, is_nested=_is_inside(loop, loops, results))
                 verify_plan(result)
@@ -161,5 +161,6 @@ def _verdicts(
             its = made[loop.number]
             notes = (result.guards, result.reductions, result.private, ("cpu", *its.devices.codes), its.forms)
             on_devices = (tuple(its.devices.excluded.items()), its.stays)
-            verdicts.append(Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, *on_devices))
+            verdict = Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, *on_devices)
+            verdicts.append(replace(verdict, schedule=result.stages.notes if result.stages else ()))
     return tuple(verdicts)

@@ -90,3 +90,4 @@ class Verdict:
     kernels: tuple[str, ...] = ()  # a phrase for each form of kernel, such as "SIMD across `j`"
     excluded: tuple[tuple[str, str], ...] = ()  # each worker that was asked for but has no kernel, with the reason
     stays: tuple[Loc, ...] = ()  # where the statements begin throughout which its data may stay on a device
+    schedule: tuple[str, ...] = ()  # a phrase for each phase, if the nest runs in a new order

@@ -210,7 +210,6 @@ class _Problem:
 
     def _clauses(self, dangerous: isl.Set) -> tuple[Clause, ...] | None:
         """A superset of `dangerous`, as polynomials."""
-        monomials = {name: monomial for monomial, name in self._text.parameters.items()}
         clauses = []
         for piece in dangerous.coalesce().remove_divs().get_basic_sets():
             clause = []
@@ -218,7 +217,7 @@ class _Problem:
                 poly = ONE * constraint.get_constant_val().to_python()
                 for at in range(piece.dim(isl.dim_type.param)):
                     factor = constraint.get_coefficient_val(isl.dim_type.param, at).to_python()
-                    poly += Poly({monomials[str(piece.get_dim_name(isl.dim_type.param, at))]: factor})
+                    poly += self._text.parameter(str(piece.get_dim_name(isl.dim_type.param, at))) * factor
                 clause += [poly, -poly] if constraint.is_equality() else [poly]
             if all(poly.limits()[1] >= 0 for poly in clause):
                 clauses.append(tuple(poly for poly in clause if poly.limits()[0] < 0))

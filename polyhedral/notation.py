@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from enum import Enum
 
 import islpy as isl
 
+from xcc.ir.build import i64
 from xcc.ir.verdict import NOWHERE, Loc, Reason, Refuse
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.poly import Atom, Case, Monomial, Poly, varying
@@ -33,6 +35,12 @@ def budget(operations: int, loc: Loc = NOWHERE) -> Iterator[None]:
         CONTEXT.set_max_operations(0)
 
 
+def kind_name(kind: object) -> str:
+    """That of a member of one of islpy's enumerations, which its type stubs take for integers."""
+    assert isinstance(kind, Enum)
+    return kind.name.removesuffix("_")
+
+
 class Notation:
     """A question may be about two points of the program, its *sides*. They share the atoms that do not `differ`."""
 
@@ -46,6 +54,14 @@ class Notation:
 
     def variable(self, atom: Atom, side: int = 0) -> str:
         return self.variables.setdefault((atom, side if self._differ(atom) else 0), f"v{len(self.variables)}")
+
+    def parameter(self, name: str) -> Poly:
+        return Poly({next(monomial for monomial, known in self.parameters.items() if known == name): 1})
+
+    @staticmethod
+    def fresh_parameter() -> Atom:
+        """One that stands for no value of the program's."""
+        return Atom("", lambda _: i64(0), position=-1, loops=frozenset())
 
     def affine(self, poly: Poly, side: int = 0) -> str | None:
         parts = ["0"]

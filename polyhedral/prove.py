@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from contextlib import suppress
 
 from xcc.ir.build import Names, const, i64, op
 from xcc.ir.nodes import FALSE, TRUE, Assign, Body, For, Leave, Load, Opcode, Require, Stmt, Store, Type, Var
@@ -13,38 +13,51 @@ from xcc.ir.verdict import Reason, Refusal, Refuse
 from xcc.ir.walk import assigned_in, read_in, renamed, statements, substitute_in, variables
 from xcc.polyhedral.accesses import Kind
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
-from xcc.polyhedral.canonical import Canonical, closed_form, last_values
+from xcc.polyhedral.assembly import classify_scalars, finish_of, setup_of, with_guarded_exits
+from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.conflicts import Resolution, Resolver
 from xcc.polyhedral.cost import fixed_cost
 from xcc.polyhedral.draft import Draft
-from xcc.polyhedral.exits import bounded_exits, without_bounded_exits, without_leaves
+from xcc.polyhedral.exits import without_leaves
 from xcc.polyhedral.fission import Split, Splitter
 from xcc.polyhedral.model import build_model
 from xcc.polyhedral.poly import Poly
 from xcc.polyhedral.privatize import partial_sums
-from xcc.polyhedral.scalars import Classifier, Scalars
-from xcc.polyhedral.separation import Separation, separate
+from xcc.polyhedral.reschedule import may_reschedule, reschedule
+from xcc.polyhedral.scalars import Scalars
+from xcc.polyhedral.separation import separate
 from xcc.polyhedral.sizes import is_always_small, make_gate, most_trips, work_of
-from xcc.polyhedral.spelling import Speller
 from xcc.polyhedral.storage import checked_size, histograms, last_contents, with_storage
 
 _FIRST_LABEL = 1 << 20  # above the front end's
 
 
-def prove(region: Region, options: Options) -> Plan | Refusal:
-    names = Names("p", _FIRST_LABEL)
+def prove(region: Region, options: Options, *, is_nested: bool = False) -> Plan | Refusal:
+    """A loop that `is_nested` in one with a plan seldom runs by itself, so it is not worth rescheduling."""
+    is_candidate = False
     try:
-        return _plan(Draft(build_model(region, names), names), region, options)
+        draft = _draft(region)
+        is_candidate = not is_nested and may_reschedule(draft.model)
+        result: Plan | Refusal = _plan(draft, region, options)
     except Refuse as refuse:
-        return refuse.refusal
+        result = refuse.refusal
+    is_dependent = result.is_doubtful if isinstance(result, Plan) else result.reason is Reason.CARRIED_DEPENDENCE
+    if is_candidate and is_dependent:
+        with suppress(Refuse):  # the first reason says more
+            return reschedule(_draft(region), region, options) or result
+    return result
+
+
+def _draft(region: Region) -> Draft:
+    names = Names("p", _FIRST_LABEL)
+    return Draft(build_model(region, names), names)
 
 
 def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     model, values, guard = draft.model, draft.values, draft.guard
 
     # What do the iterations share, in variables and in memory?
-    pending = [carried for head, carried in values.flow.launch.carried.items() if not closed_form(values, head)]
-    scalars = Classifier(values.flow, model.counted, draft.names, reorder_floats=options.fast_math).classify(pending)
+    scalars = classify_scalars(draft, options)
     resolution = Resolver(values, model.collector, draft.dependences, draft.names).resolve(model.accesses)
     for replica in resolution.replicas:
         scalars.wrapping |= partial_sums(replica, values.flow) if replica.addition else set()
@@ -55,7 +68,7 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     # One iteration, without that.
     canonical = Canonical(draft, resolution.replicas, scalars)
     body, tails, ending = canonical.launch()
-    body = with_storage(draft, _with_guarded_exits(draft, scalars.with_flags(body)), resolution.replicas)
+    body = with_storage(draft, with_guarded_exits(draft, scalars.with_flags(body)), resolution.replicas)
     split = _split(draft, region, remove_dead(body, [*wanted, *read_in(tails)]), tails, scalars, resolution, wanted)
 
     # What must be checked before it runs.
@@ -83,7 +96,7 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     pieces = (*inspector, *before, *body, *drains, *finish)
     sizes = [*(area.size for area in scratch), *(buffer.size for buffer in buffers)]
     needed = [draft.count, work, *read_in(pieces), *wanted, *fold_results(folds), *variables(*sizes)]
-    setup = remove_dead(_setup(draft, fits_end, separation), needed)
+    setup = remove_dead(setup_of(draft, fits_end, separation.scans, separation.scans_at), needed)
     read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
     assumed = [stmt.text for stmt in statements(model.ahead) if isinstance(stmt, Require)]
     return Plan(
@@ -111,13 +124,6 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
         reductions=tuple(scalars.notes),
         private=tuple(draft.private),
     )
-
-
-def _with_guarded_exits(draft: Draft, body: Body) -> Body:
-    exits = bounded_exits(draft.values)
-    for margin, leave in exits.values():
-        draft.guard.require(margin, f"the exit at line {leave.refusal.loc.line} is not taken")
-    return without_bounded_exits(body, set(exits))
 
 
 def _split(
@@ -153,7 +159,7 @@ def _around(draft: Draft, region: Region, split: Split, tails: Body, ending: Bod
     """The plan's `before` and `finish`, with the ordered part of a split loop in one of them."""
     names = draft.names
     outputs = [port.var for port in region.outputs]
-    finish = (*ending, *draft.model.after, *(stmt for cell in draft.model.prepared.cells for stmt in cell.write_back))
+    finish = finish_of(draft, ending)
     if not split.ordered:
         return (), remove_dead(finish, outputs)
     own = {var: names.var(var.name, var.type) for var in (draft.index, *assigned_in(split.ordered))}
@@ -170,33 +176,3 @@ def _around(draft: Draft, region: Region, split: Split, tails: Body, ending: Bod
         finals[carrier] = names.var(final.name, final.type)
         fetches.append(Load(finals[carrier], pointer))
     return tuple(ordered), remove_dead((*fetches, *substitute_in(finish, finals)), outputs)
-
-
-def _setup(draft: Draft, fits_end: int, separation: Separation) -> Body:
-    """The parameters, the count, and the checks. Those up to `fits_end` say that the polynomials are right."""
-    model, checks = draft.model, draft.guard.out
-    first = [Load(cell.initial, cell.address) for cell in model.prepared.cells if cell.always_readable]
-    later = [Load(cell.initial, cell.address) for cell in model.prepared.cells if not cell.always_readable]
-    counting: list[Stmt] = []
-    count = Speller(draft.names, counting, checked=True)(model.counted.count)
-    # A cell that may be unreadable is read once the loop is known to run; so is all that depends on it.
-    unread = {load.target for load in later}
-    ahead, waiting = _partition((*model.ahead, *counting, Assign(draft.count, count)), unread)
-    if draft.count in assigned_in(waiting) or not all(isinstance(stmt, Assign) for stmt in waiting):
-        raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "its count or its start depends on memory that it writes")
-    fits, other_fits = _partition(checks[:fits_end], unread.union(assigned_in(waiting)))
-    cells = (Require(TRUE), *later, *waiting, *other_fits) if later else ()
-    middle = (*draft.temporaries, *checks[fits_end : separation.scans_at])
-    early, scanned = _partition(middle, set(assigned_in(separation.scans)))
-    return (*first, *ahead, *fits, *cells, *early, *separation.scans, *scanned, *checks[separation.scans_at :])
-
-
-def _partition(body: Sequence[Stmt], unready: set[Var]) -> tuple[Body, Body]:
-    """The statements that can run before `unready` are assigned, and the others."""
-    now: list[Stmt] = []
-    later: list[Stmt] = []
-    for stmt in body:
-        waits = not unready.isdisjoint((*read_in((stmt,)), *assigned_in((stmt,))))
-        unready = unready.union(assigned_in((stmt,))) if waits else unready
-        (later if waits else now).append(stmt)
-    return tuple(now), tuple(later)

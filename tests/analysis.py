@@ -37,12 +37,12 @@ def regions(text, *flags, options=None):
     return found
 
 
-def judge(text, *flags, fast_math=False):
+def judge(text, *flags, fast_math=False, may_reschedule=True):
     """The plan or the refusal of the text's first loop, or of the one after `/*here*/`."""
     options = Options(fast_math=fast_math)
     line = text.partition("/*here*/")[0].count("\n") + 1 if "/*here*/" in text else 0
     region = next(found for loop, found in regions(HEADERS + text, *flags, options=options) if loop.loc.line >= line)
-    result = prove(region, options) if isinstance(region, Region) else region
+    result = prove(region, options, is_nested=not may_reschedule) if isinstance(region, Region) else region
     if isinstance(result, Plan):
         verify_plan(result)
     return result

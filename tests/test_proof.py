@@ -183,8 +183,8 @@ TWINS = {
 @pytest.mark.parametrize("name", TWINS)
 def test_a_loop_is_accepted_and_its_twin_is_refused(name):
     accepted, twin, code, words = TWINS[name]
-    assert isinstance(verdict(accepted), Plan)
-    refusal = verdict(twin)
+    assert isinstance(verdict(accepted, may_reschedule=False), Plan)
+    refusal = verdict(twin, may_reschedule=False)
     assert isinstance(refusal, Refusal)
     assert refusal.reason is Reason(code)
     assert words in refusal.text

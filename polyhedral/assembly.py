@@ -1,0 +1,71 @@
+"""The pieces that every plan is put together from, whether its loop is independent or rescheduled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xcc.ir.build import i64, op
+from xcc.ir.nodes import TRUE, Assign, Body, Load, Opcode, Require, Stmt, Var
+from xcc.ir.options import Options
+from xcc.ir.verdict import Reason, Refuse
+from xcc.ir.walk import assigned_in, read_in
+from xcc.polyhedral.canonical import closed_form
+from xcc.polyhedral.draft import Draft
+from xcc.polyhedral.exits import bounded_exits, without_bounded_exits
+from xcc.polyhedral.scalars import Classifier, Scalars
+from xcc.polyhedral.spelling import Speller
+
+
+def classify_scalars(draft: Draft, options: Options) -> Scalars:
+    values = draft.values
+    pending = [carried for head, carried in values.flow.launch.carried.items() if not closed_form(values, head)]
+    return Classifier(values.flow, draft.model.counted, draft.names, reorder_floats=options.fast_math).classify(pending)
+
+
+def finish_of(draft: Draft, ending: Body) -> Body:
+    """`ending` is what the loop does as it exits."""
+    return (*ending, *draft.model.after, *(stmt for cell in draft.model.prepared.cells for stmt in cell.write_back))
+
+
+def with_guarded_exits(draft: Draft, body: Body) -> Body:
+    exits = bounded_exits(draft.values)
+    for margin, leave in exits.values():
+        draft.guard.require(margin, f"the exit at line {leave.refusal.loc.line} is not taken")
+    return without_bounded_exits(body, set(exits))
+
+
+def setup_of(draft: Draft, fits_end: int, scans: Body = (), scans_at: int = 0, *, must_run: bool = False) -> Body:
+    """The parameters, the count, and the checks. Those up to `fits_end` say that the polynomials are right.
+
+    `scans` go after the first `scans_at` checks. An empty loop fails the guard if it `must_run`; otherwise its
+    count is the plan's, and ends the setup there.
+    """
+    model, checks = draft.model, draft.guard.out
+    scans_at = max(scans_at, fits_end)
+    first = [Load(cell.initial, cell.address) for cell in model.prepared.cells if cell.always_readable]
+    later = [Load(cell.initial, cell.address) for cell in model.prepared.cells if not cell.always_readable]
+    counting: list[Stmt] = []
+    count = Speller(draft.names, counting, checked=True)(model.counted.count)
+    # A cell that may be unreadable is read once the loop is known to run; so is all that depends on it.
+    unread = {load.target for load in later}
+    ahead, waiting = _partition((*model.ahead, *counting, Assign(draft.count, count)), unread)
+    if draft.count in assigned_in(waiting) or not all(isinstance(stmt, Assign) for stmt in waiting):
+        raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "its count or its start depends on memory that it writes")
+    if must_run:
+        ahead += (Require(op(Opcode.SGT, draft.count, i64(0))),)
+    fits, other_fits = _partition(checks[:fits_end], unread.union(assigned_in(waiting)))
+    cells = (Require(TRUE), *later, *waiting, *other_fits) if later else ()
+    middle = (*draft.temporaries, *checks[fits_end:scans_at])
+    early, scanned = _partition(middle, set(assigned_in(scans)))
+    return (*first, *ahead, *fits, *cells, *early, *scans, *scanned, *checks[scans_at:])
+
+
+def _partition(body: Sequence[Stmt], unready: set[Var]) -> tuple[Body, Body]:
+    """The statements that can run before `unready` are assigned, and the others."""
+    now: list[Stmt] = []
+    later: list[Stmt] = []
+    for stmt in body:
+        waits = not unready.isdisjoint((*read_in((stmt,)), *assigned_in((stmt,))))
+        unready = unready.union(assigned_in((stmt,))) if waits else unready
+        (later if waits else now).append(stmt)
+    return tuple(now), tuple(later)

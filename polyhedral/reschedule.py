@@ -1,0 +1,207 @@
+"""Plans a nest whose outermost loop is not independent, by running its instances in another order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from xcc.ir.build import all_of, any_of, i64, op
+from xcc.ir.nodes import MAX_DIMS, Alloc, Assign, Body, Call, Expr, Leave, Need, Opcode, Require, Type, Var
+from xcc.ir.options import Options
+from xcc.ir.plan import Plan, Region, Stages, fold_results
+from xcc.ir.tidy import remove_dead
+from xcc.ir.walk import read_in, statements, variables
+from xcc.polyhedral.accesses import Access, Footprint, Kind
+from xcc.polyhedral.accumulators import accumulate
+from xcc.polyhedral.annotate import mark_independent, with_alias_groups
+from xcc.polyhedral.assembly import classify_scalars, finish_of, setup_of, with_guarded_exits
+from xcc.polyhedral.blocks import Blocks
+from xcc.polyhedral.canonical import Canonical, last_values
+from xcc.polyhedral.carrying import Holder
+from xcc.polyhedral.conflicts import are_distinct, write_pairs
+from xcc.polyhedral.draft import Draft
+from xcc.polyhedral.model import Model
+from xcc.polyhedral.nest import Opener, Statement, heaviest
+from xcc.polyhedral.notation import budget
+from xcc.polyhedral.order import Order
+from xcc.polyhedral.poly import ZERO, varying
+from xcc.polyhedral.scan import Scanner
+from xcc.polyhedral.schedule import Phase, check
+from xcc.polyhedral.shaping import choose_phases, has_parallel_loop, waits_for_memory
+from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
+from xcc.polyhedral.spelling import array_name
+
+C = Opcode
+_OPERATIONS = 1_000_000  # of isl, for one nest
+_LARGEST_NEST = 600  # statements of IR
+_MOST_STATEMENTS = 10
+_CACHED_BYTES = 1 << 20  # for each thread: a nest with no more data gains nothing from blocks
+_WORK_PER_ITERATION = 256  # operations that repay the numbering of a block, be it empty
+# The order of calls does not matter if all that set errno give it one value.
+_ERRORS = [{"sqrt", "sin", "cos", "acos", "asin"}, {"exp", "exp2", "expm1", "sinh", "cosh", "hypot"}]
+
+
+def may_reschedule(model: Model) -> bool:
+    """A quick test, for a model that no proof has changed."""
+    flow = model.values.flow
+    pinned = {access.root for access in model.accesses if access.pinned is not None}
+    return (
+        any(flow.launch in shape.place.loops for shape in flow.loops.values())
+        and len(flow.occurrences) <= _LARGEST_NEST
+        and not any(isinstance(here.stmt, Alloc) for here in flow.occurrences)
+        and all(access.kind in (Kind.STATIC, Kind.PRIVATE) for access in model.accesses)
+        and any(access.writes for access in model.accesses)
+        and not any(access.writes and access.root in pinned for access in model.accesses)
+    )
+
+
+def reschedule(draft: Draft, region: Region, options: Options) -> Plan | None:
+    """Expects `may_reschedule`. May raise `Refuse`."""
+    model, values, guard, names = draft.model, draft.values, draft.guard, draft.names
+    scalars = classify_scalars(draft, options)
+    if scalars.serial or region.clang_reorders or last_values(values.flow.launch, model.counted):
+        return None
+    canonical, _, ending = Canonical(draft, (), scalars).launch()
+    accumulation = accumulate(draft, scalars, with_guarded_exits(draft, canonical))
+    if accumulation is None:
+        return None
+    accumulators = [start.target for start in accumulation.start]
+    whole = remove_dead(accumulation.body, accumulators)
+    written = {access.root: access for access in model.accesses if access.writes}
+    layouts = [(draft.arrays.layout(root), access) for root, access in written.items()]
+    if not _may_reorder(whole) or is_always_small(draft, whole) or not all(layout for layout, _ in layouts):
+        return None
+
+    # The guard starts with all that the polynomials and the subscripts rest on.
+    late, guard.out[:] = list(guard.out), []
+    guard.check_fits(values.settle())
+    fits_end = len(guard.out)
+    guard.out += late
+    for layout, access in layouts:
+        for condition in layout.conditions if layout else ():
+            guard.require(condition, f"the rows of {array_name(access.site)} do not run into each other")
+
+    holder = Holder(draft)
+    threads, block, index, first, end = (
+        names.var(it, Type.I64) for it in ("threads", "block", "index", "first", "end")
+    )
+    with budget(_OPERATIONS):
+        found = _statements(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators)
+        if not found:
+            return None
+        order = Order(found, draft.arrays)
+        launched = [statement for statement in found if has_parallel_loop(order, statement)]
+        is_parallel_inside = set(heaviest(found)) <= set(launched)
+        if is_parallel_inside and not all(map(waits_for_memory, heaviest(found))):
+            return None  # the launches of the inner loops do as well
+        phases = choose_phases(order)
+        if not phases:
+            return None
+        check(order, phases)
+        blocks = Blocks(draft, order, threads, block)
+        for phase in phases:
+            blocks.add(phase)
+        scanner = Scanner(order, holder, accumulators, blocks.parameter, names)
+        body = (*accumulation.start, *with_alias_groups(blocks.body(index, scanner), model.accesses))
+        search = remove_dead(blocks.search(index, first, end, scanner), (first, end))
+        needs = [op(C.SGE, blocks.breadth(scanner), threads)] if is_parallel_inside else []
+
+    work, count = names.var("work", Type.I64), names.var("count", Type.I64)
+    draft.temporaries.append(Assign(work, op(C.SMAX, draft.spell(work_of(draft, whole)), i64(1))))
+    needs.append(op(C.SLE, blocks.count, op(C.SDIV, work, i64(_WORK_PER_ITERATION))))
+    if is_parallel_inside and any(len(phase.blocked) == 2 for phase in phases):
+        needs.append(op(C.SGT, _bytes_used(draft), op(C.MUL, threads, i64(_CACHED_BYTES))))
+    pays = any_of((op(C.NE, block, i64(0)), all_of(needs)))
+    guard.out.append(Assign(count, op(C.SELECT, pays, blocks.count, i64(0))))
+    _keep_arrays_apart(draft)
+
+    body = remove_dead(body, accumulators)
+    finish = remove_dead(finish_of(draft, ending), [port.var for port in region.outputs])
+    needed = [count, work, *read_in((*body, *search, *finish)), *fold_results(accumulation.folds)]
+    setup = remove_dead(setup_of(draft, fits_end, must_run=True), needed)
+    gate, gate_value = make_gate(draft, whole)
+    read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
+    assumed = [stmt.text for stmt in statements(model.ahead) if isinstance(stmt, Require)]
+    return Plan(
+        loc=region.loc,
+        function=region.function,
+        inputs=tuple(port for port in region.inputs if port.var in read),
+        outputs=region.outputs,
+        gate=gate,
+        gate_value=gate_value,
+        setup=setup,
+        count=count,
+        work=work,
+        index=index,
+        body=body,
+        folds=tuple(accumulation.folds),
+        finish=finish,
+        stages=Stages(threads, block, search, first, end, bool(launched), tuple(map(_describe, phases))),
+        guards=tuple(dict.fromkeys([*assumed, *guard.notes()])),
+        reductions=tuple(scalars.notes),
+    )
+
+
+def _may_reorder(body: Body) -> bool:
+    listed = list(statements(body))
+    setters = {stmt.name.removesuffix("f") for stmt in listed if isinstance(stmt, Call) and stmt.sets_errno}
+    return any(setters <= alike for alike in _ERRORS) and not any(isinstance(stmt, Leave) for stmt in listed)
+
+
+def _statements(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var]) -> list[Statement]:
+    """None at all if they are too many, or if there is no nest to speak of."""
+    found = opener.statements(body)
+    if len(found) > _MOST_STATEMENTS:
+        found = opener.statements(body, joined=True)
+    if not 0 < len(found) <= _MOST_STATEMENTS or heaviest(found)[0].depth < 2:
+        return []
+    return [replace(statement, body=mark_independent(draft, statement.body, accumulators)) for statement in found]
+
+
+def _bytes_used(draft: Draft) -> Expr:
+    """Roughly, taking each array to be as large as its widest footprint."""
+    sizes: dict[object, Expr] = {}
+    for access in draft.model.accesses:
+        if access.footprint:
+            size = draft.guard.spell(access.footprint.high - access.footprint.low)
+            sizes[access.root] = op(C.SMAX, sizes.get(access.root, size), size)
+    return reduce(lambda a, b: op(C.ADD, a, b), sizes.values())
+
+
+def _keep_arrays_apart(draft: Draft) -> None:
+    """isl has compared only accesses through one pointer, and none that the launch makes out of turn."""
+    model = draft.model
+    accesses = [access for access in (*model.accesses, *model.early) if access.kind is Kind.STATIC]
+    for access in accesses:
+        access.footprint = _over_all_iterations(draft, access)
+    pairs = [
+        (write, other, Need.APART, None)
+        for write, other in write_pairs(accesses)
+        if not (write.root == other.root and write.here and other.here) and not are_distinct(model.ports, write, other)
+    ]
+    draft.guard.describe(accesses)
+    draft.guard.separate(pairs)
+
+
+def _over_all_iterations(draft: Draft, access: Access) -> Footprint:
+    """The plan's iterations are not the loop's, so no footprint may depend on them."""
+    it = access.footprint
+    assert it is not None
+    if it.step == ZERO:
+        return it
+    if len(it.dims) >= MAX_DIMS:
+        return Footprint.of_range(it.low, it.high)
+    return replace(it, step=ZERO, dims=(*it.dims, (it.step, draft.model.counted.count)))
+
+
+def _describe(phase: Phase) -> str:
+    heavy = heaviest(phase.statements)[0]
+    values = [f"`{value.without(set(value.atoms()) - set(varying(value)))!r}`" for value in phase.coordinates[heavy]]
+    blocked = " and ".join(values[at] for at in phase.blocked)
+    chunked = [value for at, value in enumerate(values) if at not in phase.blocked]
+    kinds = ["in order", f"independent blocks of {blocked}", f"a wavefront of blocks of {blocked}"]
+    text = f"line {heavy.dims[-1].loc.line}: {kinds[len(phase.blocked)]}"
+    text += f", in tiles of {' and '.join(chunked)}" if chunked else ""
+    text += f", with {phase.in_step} rows in step" * bool(phase.in_step)
+    return text + ", with code of its own for tiles off the diagonal" * bool(phase.ahead)
