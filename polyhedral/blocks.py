@@ -156,9 +156,9 @@ class Blocks:
     def _block_body(self, grid: _Grid, index: Var, scanner: Scanner) -> Body:
         phase, order = grid.phase, self._order
         instances = order.instances(phase.statements, phase.within(grid.box))
-        given = [last - first for first, last in grid.box]
-        for (first, last), cut in zip(grid.box, grid.cuts, strict=True):
-            given += [first - cut.range[0], cut.range[1] - last]
+        given: list[Poly] = []
+        for (low, high), cut in zip(grid.box, grid.cuts, strict=True):
+            given += [low - cut.range[0], high - low, cut.range[1] - high]
         usual = {len(phase.axes) - 1: phase.in_step} if phase.in_step else {}
         body = scanner.loops(instances, phase.times, order.where(given), usual)
         if phase.ahead:

@@ -194,7 +194,7 @@ class Scanner:
 
 
 def _slope(expr: Expr, index: Var, changing: Collection[Var]) -> Expr | None:
-    """What a 64-bit `expr` gains with each step of `index`, if it is linear in that and in nothing else that changes."""
+    """What a 64-bit `expr` gains with each step of `index`, if it is linear in that and nothing else changes."""
     if not any(var in changing for var in variables(expr)):
         return i64(0)
     if not isinstance(expr, Op) or expr.code not in (C.ADD, C.PTRADD, C.SUB, C.MUL):
