@@ -241,4 +241,4 @@ class Plan:
         """Whether the loop as written would reach the launch of an inner one."""
         if self.stages:
             return self.stages.has_inner_launches
-        return any(isinstance(stmt, For) and stmt.independent for stmt in statements((*self.before, *self.body)))
+        return any(isinstance(stmt, For) and stmt.independent for stmt in statements(self.body))

@@ -20,16 +20,21 @@ def preprocess(text, *flags):
     return succeeds(reference("-E", "-w", *flags, "-x", "c", "-", stdin=text.encode("latin-1"))).stdout
 
 
-def regions(text, *flags, options=None):
-    """(loop, region or refusal) for each loop of the C text."""
+def to_llvm(*flags):
+    """The front end's way to clang."""
 
-    def to_llvm(marked, own):
+    def compile_marked(marked, own):
         command = ("-O2", "-w", *flags, "-x", "cpp-output", "-", "-S", "-emit-llvm", "-o", "-", *own)
         return succeeds(reference(*command, stdin=marked)).stdout.decode("latin-1")
 
+    return compile_marked
+
+
+def regions(text, *flags, options=None):
+    """(loop, region or refusal) for each loop of the C text."""
     source = Source(preprocess(text, "-O2", *flags))
     loops = find_loops(source, openmp=False)
-    front_end = FrontEnd(source, loops, to_llvm, options or Options())
+    front_end = FrontEnd(source, loops, to_llvm(*flags), options or Options())
     found = [(loop, loop.refusal or front_end.region(loop)) for loop in loops]
     for _, region in found:
         if isinstance(region, Region):

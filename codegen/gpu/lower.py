@@ -31,7 +31,7 @@ from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
 from xcc.ir.build import Names, chained, i64, op
-from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, If, Opcode, Stmt, Store, Type, Var
+from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, For, If, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
 from xcc.ir.walk import assigned_in, rewrite, statements, substitute_in
@@ -70,7 +70,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     """Raises `Unsuited` if no device can run the loop."""
     if plan.is_cpu_only:
         raise Unsuited("its schedule is for CPUs")
-    if plan.is_doubtful and plan.has_inner_launches:
+    if plan.is_doubtful and (plan.has_inner_launches or _has_nest((*plan.before, *plan.finish))):
         raise Unsuited("much of it runs in order, so the loops inside it suit a device better")
     if size_of(plan.body) > _LARGEST_BODY:
         raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
@@ -145,6 +145,11 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     return DevicePlan(
         kernel, windows.listed, tuple(host.statements), survey, uniforms.values, items, arena.private_bytes, needs_apart
     )
+
+
+def _has_nest(body: Body) -> bool:
+    loops = (stmt for stmt in statements(body) if isinstance(stmt, For))
+    return any(isinstance(stmt, For) for loop in loops for stmt in statements(loop.body))
 
 
 def _simplified(body: Body, offers: Sequence[tuple[Var, Expr]], factors: Factors, names: Names) -> Body:
