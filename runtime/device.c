@@ -410,6 +410,8 @@ enum fault device_ready(struct device *device, const struct xcc_loop_info *info)
 
 enum fault card_program(struct device *device, const struct job *job, struct program **program)
 {
+    if (atomic_load(&device->fault))
+        return (enum fault)atomic_load(&device->fault);
     return suits_devices(job) ? find_program(device, job->info, program) : FAULT_UNSUITED;
 }
 

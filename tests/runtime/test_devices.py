@@ -1,0 +1,30 @@
+"""Layout, copies, faults and stays, on a mock driver. The scenarios are in devices/."""
+
+import re
+
+import pytest
+
+from tests.runtime.conftest import HERE
+from tests.support import call, succeeds
+
+PARTS = tuple(
+    """byteset footprint layout peek mirror transfer device device_run stay stay_data stay_log
+    spans overlap memory system text libraries""".split()
+)
+SCENARIOS = re.findall(r"SCENARIO\((\w+)\)", (HERE / "devices.c").read_text())
+
+
+def run_scenario(builder, scenario, variant):
+    # Cleanup records must be on the real stack for a longjmp to find them.
+    options = {"ASAN_OPTIONS": "detect_stack_use_after_return=0", "TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1"}
+    succeeds(call([builder.program("devices", variant, parts=PARTS), scenario], env=options))
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_device_layer(builder, scenario):
+    run_scenario(builder, scenario, "asan")
+
+
+@pytest.mark.parametrize("scenario", ["threads_share_a_device", "gates_stay_open", "exit_while_a_driver_starts"])
+def test_device_layer_has_no_races(builder, scenario):
+    run_scenario(builder, scenario, "tsan")
