@@ -250,7 +250,7 @@ static enum fault wg_reserve(struct wg_gpu *gpu, struct wg_buffer *buffer, int64
     enum fault fault = wg_take_error(gpu);
     if (fault)
         wg_release(buffer);
-    return fault == FAULT_REJECTED ? FAULT_NO_MEMORY : fault;
+    return fault;
 }
 
 static void wg_unbind(struct wg_arena *arena)
@@ -480,10 +480,12 @@ static enum fault wg_enter(struct gpu *gpu, struct arena *arena, struct wg_call 
 {
     call.gpu = (struct wg_gpu *)gpu;
     call.arena = (struct wg_arena *)arena;
-    if (!call.gpu->lost && panics_survive(wg_perform, &call))
-        return call.fault;
-    call.gpu->lost = true;
-    return FAULT_LOST;
+    if (call.gpu->lost || !panics_survive(wg_perform, &call)) {
+        call.gpu->lost = true;
+        return FAULT_LOST;
+    }
+    /* Only a kernel can be invalid, but the library reports some failed allocations in the same way. */
+    return call.fault == FAULT_REJECTED && call.step != WG_BUILD ? FAULT_NO_MEMORY : call.fault;
 }
 
 static enum fault wg_probe(struct device_facts *facts, int *count)

@@ -8,6 +8,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from tests.gpu.support import WORKERS, lavapipes, on_worker
+
 from . import emit
 from .campaign import Summary, fuzz
 from .generate import generate
@@ -28,6 +30,16 @@ def _natural(text: str) -> int:
     return int(text)
 
 
+def _workers(text: str) -> dict[str, dict[str, str]]:
+    """The environment of each. Vulkan and WebGPU run on the last lavapipe of tests/gpu/support.py."""
+    names = text.split(",")
+    if not set(names) <= {"cpu", *WORKERS}:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of cpu, {', '.join(WORKERS)}")
+    if not lavapipes() and not set(names) <= {"cpu", "cuda"}:
+        raise argparse.ArgumentTypeError("lavapipe is not installed")
+    return {name: {} if name == "cpu" else on_worker(name, *lavapipes()[-1:]) for name in names}
+
+
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m tests.fuzz", description="Compare xcc with clang on random programs.")
     add = parser.add_argument
@@ -35,6 +47,12 @@ def _options() -> argparse.Namespace:
     add("--seed", type=_natural, default=0, help="the first program's; the others follow (default: %(default)s)")
     add("--jobs", type=_positive, default=len(os.sched_getaffinity(0)), help="batches at once (default: %(default)s)")
     add("--flags", type=shlex.split, help="as in --flags='-O2 -fwrapv' (default: they vary between batches)")
+    add(
+        "--workers",
+        type=_workers,
+        default="cpu",
+        help="each build runs on each: cpu, cuda, vulkan, webgpu (default: cpu)",
+    )
     add("--keep", type=Path, default=Path("build/fuzz"), help="where failures are saved (default: %(default)s)")
     add("--shrink", type=_natural, default=3, help="how many failures to shrink (default: %(default)s)")
     add("--self-check", action="store_true", help="test the generator: clang -O0 with sanitizers stands in for xcc")
@@ -57,7 +75,7 @@ def main() -> int:
 
     summary = fuzz(
         range(options.seed, options.seed + options.count),
-        sanitized_clang() if options.self_check else Subject(),
+        sanitized_clang() if options.self_check else Subject(workers=options.workers),
         flags=options.flags,
         jobs=options.jobs,
         keep=options.keep,

@@ -37,6 +37,7 @@ class Failure:
     flags: tuple[str, ...]
     fault: str  # as in Outcome
     detail: str
+    worker: str = ""
     path: Path | None = None  # of the saved program
 
 
@@ -45,6 +46,7 @@ class Summary:
     programs: int = 0
     parallel: list[int] = field(default_factory=list)  # the seeds that ran a loop in parallel, and rightly
     failures: list[Failure] = field(default_factory=list)
+    loops: Counter[str] = field(default_factory=Counter)  # how many each worker ran, in programs that passed
 
     @property
     def parallel_share(self) -> float:
@@ -56,6 +58,7 @@ class Summary:
             f"{self.programs} programs, {faults['difference'] + faults['crash'] + faults['hang']} differences "
             f"({faults['crash']} crashes, {faults['hang']} hangs), {faults['build']} build failures, "
             f"{faults['invalid']} invalid, {self.parallel_share:.1%} parallel"
+            + "".join(f", {count} loops on {worker}" for worker, count in self.loops.items())
         )
 
 
@@ -78,12 +81,15 @@ def _map(work: Callable[[list[int]], list[Outcome]], batches: list[list[int]], j
 
 def _save(runner: Runner, failure: Failure, keep: Path, shrinks: bool) -> Failure:
     program = generate(failure.seed)
+    if failure.worker:
+        runner = runner.only_on(failure.worker)
     if shrinks:
         program = shrink(
             program, lambda tried: [each.fault == failure.fault for each in runner.check(tried, failure.flags, 3)]
         )
     path = keep / f"seed_{failure.seed}.c"
-    settings = " ".join(f"{name}={value}" for name, value in support.SHUFFLED.items())
+    env = {**support.SHUFFLED, **runner.subject.workers.get(failure.worker, {})}
+    settings = shlex.join(f"{name}={value}" for name, value in env.items())
     note = (
         f"Build this with clang and with xcc: {shlex.join([*failure.flags, path.name, '-lm'])}\n"
         f"Run both with {settings}, and compare.\n"
@@ -109,17 +115,19 @@ def fuzz(
         batches = [list(seeds[at : at + BATCH]) for at in range(0, len(seeds), BATCH)]
     else:  # a batch has the flags of its seeds
         batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
-    summary = Summary()
+    subject = subject or Subject()
+    summary = Summary(loops=Counter(dict.fromkeys(subject.workers, 0)))
     with tempfile.TemporaryDirectory(prefix="xcc-fuzz-") as folder:
-        runner = Runner(subject or Subject(), Path(folder))
+        runner = Runner(subject, Path(folder))
         for batch, outcomes in zip(batches, _map(partial(_check, runner, flags), batches, jobs), strict=True):
             for seed, outcome in zip(batch, outcomes, strict=True):
                 summary.programs += 1
+                summary.loops.update(outcome.loops)
                 if outcome.parallel:
                     summary.parallel.append(seed)
                 if outcome.fault:
                     used = tuple(flags or flags_for(seed))
-                    summary.failures.append(Failure(seed, used, outcome.fault, outcome.detail))
+                    summary.failures.append(Failure(seed, used, outcome.fault, outcome.detail, outcome.worker))
             if progress:
                 progress(summary)
         if keep:

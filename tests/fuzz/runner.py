@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import signal
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests import support
@@ -27,6 +29,7 @@ class Subject:
     env: Mapping[str, str] = field(default_factory=dict)
     flags: Sequence[str] = ()  # after the batch's own, and for the harness too
     seconds: int = 20  # after which a program counts as hung
+    workers: Mapping[str, Mapping[str, str]] = field(default_factory=lambda: {"cpu": {}})  # what each adds to `env`
 
 
 def sanitized_clang(sanitize: Sequence[str] = SANITIZE) -> Subject:
@@ -43,6 +46,8 @@ class Outcome:
     fault: str = ""
     detail: str = ""
     parallel: bool = False
+    worker: str = ""  # whose run had the fault
+    loops: Counter[str] = field(default_factory=Counter)  # how many each worker ran a tile of
 
 
 def _execute(
@@ -55,14 +60,24 @@ def _execute(
     return done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")[-3000:]
 
 
-def _parallel_lines(report: Path) -> set[int]:
-    """Of the loops that had several tiles in one run."""
+def _reported_loops(report: Path) -> list[dict]:
     loops = json.loads(report.read_bytes())["loops"] if report.exists() else []
-    return {
-        loop["line"]
-        for loop in loops
-        if Path(loop["file"]).name == SOURCE and 0 < loop["parallel_runs"] < sum(loop["tiles"].values())
-    }
+    report.unlink(missing_ok=True)
+    return [loop for loop in loops if Path(loop["file"]).name == SOURCE]
+
+
+def _success(loops: Sequence[dict], worker: str) -> Outcome:
+    """Parallel means several tiles in one run. A device's tiles are listed under a name such as `vulkan:0`."""
+    parallel = any(0 < loop["parallel_runs"] < sum(loop["tiles"].values()) for loop in loops)
+    ran = [any(tiles and name.partition(":")[0] == worker for name, tiles in loop["tiles"].items()) for loop in loops]
+    return Outcome(parallel=parallel, loops=Counter([worker] * sum(ran)))
+
+
+def _combined(outcomes: Sequence[Outcome]) -> Outcome:
+    """Of one program on each worker."""
+    loops = sum((outcome.loops for outcome in outcomes), Counter())
+    success = Outcome(parallel=any(outcome.parallel for outcome in outcomes), loops=loops)
+    return next((outcome for outcome in outcomes if outcome.fault), success)
 
 
 def _difference(expected: str, actual: str) -> Outcome:
@@ -80,6 +95,11 @@ class Runner:
         for name, flags in (("reference", ()), ("subject", subject.flags)):
             output = folder / f"{name}-harness.o"
             support.succeeds(support.reference("-O2", *flags, "-c", emit.HARNESS, "-o", output, env=subject.env))
+
+    def only_on(self, worker: str) -> Runner:
+        narrowed = copy.copy(self)
+        narrowed.subject = replace(self.subject, workers={worker: self.subject.workers[worker]})
+        return narrowed
 
     def check(self, programs: Sequence[Program], flags: Sequence[str], repeats: int = 1) -> list[Outcome]:
         """An outcome for each program. Tiles are shuffled anew in each of the `repeats`."""
@@ -127,18 +147,26 @@ class Runner:
         return [results[number] for number in range(len(scripts))]
 
     def _compare(self, work: Path, unit: emit.Unit, repeats: int) -> list[Outcome]:
-        report = work / "report.json"
-        env = {**support.SHUFFLED, "XCC_REPORT": str(report), "XCC_SETTINGS_DIR": str(work), **self.subject.env}
         expected = self._run(work / "reference", unit.scripts, {})
+        by_worker = [self._compare_on(worker, work, unit, expected, repeats) for worker in self.subject.workers]
+        return [_combined(outcomes) for outcomes in zip(*by_worker, strict=True)]
+
+    def _compare_on(
+        self, worker: str, work: Path, unit: emit.Unit, expected: Sequence[str | Outcome], repeats: int
+    ) -> list[Outcome]:
+        report = work / "report.json"
+        # The settings outlast the batch, so that a device takes its self-test once.
+        env = {**support.SHUFFLED, "XCC_REPORT": str(report), "XCC_SETTINGS_DIR": str(self.folder / worker)}
+        env |= {**self.subject.env, **self.subject.workers[worker]}
         runs = [self._run(work / "subject", unit.scripts, env) for _ in range(repeats)]
-        parallel = _parallel_lines(report)
+        loops = _reported_loops(report)
         outcomes = []
         for lines, wanted, *results in zip(unit.lines, expected, *runs, strict=True):
             got = next((result for result in results if result != wanted), wanted)
             if isinstance(wanted, Outcome):
                 outcomes.append(Outcome("invalid", f"the reference's run ended with {wanted.detail}"))
             elif got == wanted:
-                outcomes.append(Outcome(parallel=not parallel.isdisjoint(lines)))
+                outcomes.append(_success([loop for loop in loops if loop["line"] in lines], worker))
             else:
-                outcomes.append(got if isinstance(got, Outcome) else _difference(wanted, got))
+                outcomes.append(replace(got if isinstance(got, Outcome) else _difference(wanted, got), worker=worker))
         return outcomes

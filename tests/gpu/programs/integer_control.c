@@ -7,7 +7,7 @@ enum { N = 600 };
 
 static NOINLINE void far_jumps(unsigned *out, const unsigned *in, int n)
 {
-    for (int i = 0; i < n; i++) { /* expect: parallel */
+    for (int i = 0; i < n; i++) { /* expect: device */
         unsigned x = in[i];
         for (int a = 0; a < 5; a++) {
             for (int b = 0; b < 4; b++) {
@@ -42,7 +42,7 @@ static NOINLINE void far_jumps(unsigned *out, const unsigned *in, int n)
 
 static NOINLINE void constants(long *out, const int *in, int n)
 {
-    for (int i = 0; i < n; i++) { /* expect: parallel */
+    for (int i = 0; i < n; i++) { /* expect: device */
         int nothing = 0, wide = 40, x = in[i];
         unsigned all = UINT_MAX;
         out[i] = (x > INT_MIN) + (x * 4000000000L > LONG_MIN) + (all + all) * all + x / INT_MIN + x * 3L % LONG_MIN;

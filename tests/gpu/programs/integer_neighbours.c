@@ -9,7 +9,7 @@ struct pixel {
 
 static NOINLINE void some_channels(struct pixel *image, int n)
 {
-    for (int i = 0; i < n; i++) { /* expect: parallel */
+    for (int i = 0; i < n; i++) { /* expect: device */
         image[i].red = image[i].green + 200;
         if (image[i].blue & 1)
             image[i].blue = ~image[i].red;
@@ -18,14 +18,14 @@ static NOINLINE void some_channels(struct pixel *image, int n)
 
 static NOINLINE void alternate_shorts(short *out, const signed char *in, int n)
 {
-    for (int i = 0; i < n; i++) /* expect: parallel */
+    for (int i = 0; i < n; i++) /* expect: device */
         out[2 * i] = in[i] * in[n - 1 - i];
 }
 
 /* Each thread reads back the bytes that it stored. */
 static NOINLINE void private_bytes(unsigned char *out, const unsigned char *in, int n)
 {
-    for (int i = 0; i < n; i++) { /* expect: parallel */
+    for (int i = 0; i < n; i++) { /* expect: device */
         unsigned char seen[7] = {0};
         for (int k = 0; k < 9; k++)
             seen[in[i + k] % 7] += in[i + k];

@@ -45,10 +45,10 @@ static uint64_t edge(int k, int bits)
         SHOW(out, PAIRS * RESULTS);                                                                            \
     }
 
-OPERATIONS(8, uint8_t, int8_t, ~)                    /* expect: parallel */
-OPERATIONS(16, uint16_t, int16_t, __builtin_bswap16) /* expect: parallel */
-OPERATIONS(32, uint32_t, int32_t, __builtin_bswap32) /* expect: parallel */
-OPERATIONS(64, uint64_t, int64_t, __builtin_bswap64) /* expect: parallel */
+OPERATIONS(8, uint8_t, int8_t, ~)                    /* expect: device */
+OPERATIONS(16, uint16_t, int16_t, __builtin_bswap16) /* expect: device */
+OPERATIONS(32, uint32_t, int32_t, __builtin_bswap32) /* expect: device */
+OPERATIONS(64, uint64_t, int64_t, __builtin_bswap64) /* expect: device */
 
 int main(void)
 {
