@@ -42,9 +42,13 @@ class HostValues:
     def require(self, condition: Expr) -> None:
         self.statements.append(Require(condition))
 
-    def hoist(self, body: Body) -> Body:
-        """Takes over the body's uniform assignments. Its tables become host memory like any other."""
+    def hoist(self, body: Body, others: Iterable[Var]) -> Body:
+        """Takes over the body's uniform assignments, but for those of `others`, which other code assigns too.
+
+        Its tables become host memory like any other.
+        """
         assignments = Counter(var for stmt in statements(body) for var in targets(stmt))
+        assignments.update(others)
 
         def without_tables(expr: Expr) -> Expr:
             if isinstance(expr, Op):

@@ -82,14 +82,16 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
         *(area.pointer for area in plan.scratch),
         *(it.pointer for it in plan.buffers),
     )
-    host = HostValues((*given, *assigned_in(plan.setup), tile.begin, tile.end, tile.scratch), names)
+    reused = {plan.index, *assigned_in(plan.body)}  # the guard may run a part of the loop, in the same variables
+    prepared = (var for var in assigned_in(plan.setup) if var not in reused)
+    host = HostValues((*given, *prepared, tile.begin, tile.end, tile.scratch), names)
     factors, aliasing = known_factors(plan.setup), Aliasing()
     thread, item, label = names.var("thread", Type.I32), names.var("item", Type.I32), names.label()
     folding = fold_in_groups(plan.folds, op(C.SUB, item, LANE), names)
 
     # The work of one thread, still on the host's addresses.
     body = _simplified(plan.body, folding.offers, factors, names)
-    body = host.hoist(body)
+    body = host.hoist(body, [var for var, _ in folding.offers])
     splitter = Splitter(body, plan.index, Pointers(body, bins), factors, names)
     body, inner = splitter.body, list[Axis]()
     step = Lockstep(label, host, names)

@@ -1,0 +1,31 @@
+/* Loops that look like a simpler kind than they are. Each was first met in a random program. */
+#include "check.h"
+
+enum { N = 700 };
+
+/* The guard scans `to` with the loop's own index, which is no more uniform for that. */
+APART void scanned_bins(int *bins, const int *to, const int *in, int n)
+{
+    for (int i = 0; i < n; i++) /* expect: device */
+        bins[to[i]] += in[i] + i;
+}
+
+/* Every iteration offers its value, but the threads beyond the tile's end do not. */
+APART long always_offered(int *out, const int *in, int n)
+{
+    long last = 0;
+    for (int i = 0; i < n; i++) { /* expect: device */
+        last = in[i] + 1;
+        out[i] = last * 3;
+    }
+    return last;
+}
+
+int main(void)
+{
+    int *out = random_ints(N, 9), *in = random_ints(N, 1000);
+    scanned_bins(out, random_ints(N, 50), in, N);
+    show("scanned_bins", out, N * sizeof *out);
+    printf("%ld\n", always_offered(out, in, N));
+    return 0;
+}
