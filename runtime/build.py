@@ -2,7 +2,7 @@
 
 `runtime_archive` returns a static archive (there is no `runtime_library`). Link it after the
 objects, with `-u ANCHOR` and `-pthread`. Its one member is `unity.c` compiled, in which all
-is static but ANCHOR and the entry points of xcc_abi.h; those are hidden.
+is static but ANCHOR, LIST_WORKERS and the entry points of xcc_abi.h; those are hidden.
 
 Every link imports this module, so what only a cache miss needs is imported on a miss.
 """
@@ -17,9 +17,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ANCHOR = "xcc_runtime_anchor"
+LIST_WORKERS = "xcc_list_workers"
 
 _SOURCES = Path(__file__).parent
-_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end")
+_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end", LIST_WORKERS)
 _WEBGPU_LIBRARY = "wgpu/resources/libwgpu_native-release.so"
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")
 

@@ -19,8 +19,8 @@ INTERNAL const char *fault_name(enum fault fault); /* for the run report: "no-me
 /* Opens the device, runs or recalls its self-test, and compiles the loop's code. Slow only the first time. */
 INTERNAL enum fault device_ready(struct device *device, const struct xcc_loop_info *info);
 
-/* Its enum xcc_ability, with what its self-test has earned it. Only `xcc devices` asks. */
-__attribute__((unused)) INTERNAL enum fault device_abilities(struct device *device, uint32_t *abilities);
+/* Its enum xcc_ability, with what its self-test has earned it. */
+INTERNAL enum fault device_abilities(struct device *device, uint32_t *abilities);
 
 struct tile_times {
     int64_t start, end;                /* on sys_now's clock */
@@ -57,5 +57,8 @@ INTERNAL void devices_will_start(void);
 
 /* Waits for the calls into drivers that have begun. Later ones fail. */
 INTERNAL void devices_close(void);
+
+/* What `xcc devices` prints: the CPU, and each device with what it can run. Returns an exit status. */
+int xcc_list_workers(void);
 
 #endif

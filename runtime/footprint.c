@@ -132,7 +132,18 @@ static enum fit lattice_of(const struct xcc_reach *reach, uint32_t alignment, st
     return within_address_limit((struct range){lattice.start, lattice.start + span}) ? FITS : TOO_LARGE;
 }
 
-static enum fit list_lattice_runs(struct footprint *footprint, const struct lattice *lattice)
+/* Moves the list in `sorted` to `runs`. */
+static enum fit take_runs(struct footprint *footprint)
+{
+    bool sorted = spans_sort(&footprint->sorted);
+    set_clear(&footprint->runs);
+    for (int64_t i = 0; sorted && i < footprint->sorted.count; i++)
+        set_append(&footprint->runs, spans_items(&footprint->sorted)[i].bytes);
+    forget_spans(&footprint->sorted);
+    return sorted && !footprint->runs.failed ? FITS : TOO_LARGE;
+}
+
+static enum fit lattice_runs(struct footprint *footprint, const struct lattice *lattice)
 {
     int64_t runs = 1;
     for (int k = 0; k < lattice->dims; k++)
@@ -144,10 +155,10 @@ static enum fit list_lattice_runs(struct footprint *footprint, const struct latt
     do
         spans_touch(&footprint->sorted, 0, address, address + lattice->size, XCC_READ);
     while (lattice_next(lattice, 0, index, &address));
-    return FITS;
+    return take_runs(footprint);
 }
 
-static enum fit list_surveyed_runs(struct footprint *footprint, int window)
+static enum fit survey_runs(struct footprint *footprint, int window)
 {
     for (int64_t i = 0; i < footprint->surveyed.count; i++) {
         const struct span *span = &spans_items(&footprint->surveyed)[i];
@@ -158,28 +169,32 @@ static enum fit list_surveyed_runs(struct footprint *footprint, int window)
             return NEVER_FITS;
         spans_touch(&footprint->sorted, 0, span->bytes.low, span->bytes.high, XCC_READ);
     }
-    return FITS;
+    return take_runs(footprint);
 }
 
-/* Lists a window's runs in `sorted`, and decides whether it is scattered. */
-static enum fit list_runs(struct footprint *footprint, int number, struct footprint_rules rules)
+/* Leaves a window's runs in `runs`, and decides whether it is scattered. */
+static enum fit find_runs(struct footprint *footprint, int number, struct footprint_rules rules)
 {
     const struct xcc_window *window = &footprint->plan->windows[number];
     const struct xcc_reach *reach = &footprint->reaches[number];
     struct window_use *use = &footprint->uses[number];
     if (window->flags & XCC_WINDOW_SURVEYED)
-        return list_surveyed_runs(footprint, number);
+        return survey_runs(footprint, number);
     if (reach->dims < 0 || reach->dims > XCC_MAX_DIMS)
         return NEVER_FITS;
     if (reach_is_empty(reach))
-        return FITS;
+        return take_runs(footprint);
     enum fit fit = lattice_of(reach, window->alignment, &use->lattice);
     if (fit != FITS)
         return fit;
     struct lattice coarse = lattice_joined(use->lattice, LARGEST_GAP);
-    bool has_gaps = coarse.dims != use->lattice.dims;
-    use->scattered = reach->sure && window->flags & XCC_WINDOW_WRITTEN && !(rules.gapless && has_gaps);
-    return list_lattice_runs(footprint, &coarse);
+    use->scattered = reach->sure && window->flags & XCC_WINDOW_WRITTEN;
+    if (use->scattered && rules.gapless && coarse.dims != use->lattice.dims) {
+        use->scattered = false;
+        if (use->lattice.size >= LARGEST_GAP && lattice_runs(footprint, &use->lattice) == FITS)
+            set_apply(&footprint->written, SET_UNION, &footprint->runs);
+    }
+    return lattice_runs(footprint, &coarse);
 }
 
 /* Expects the window's runs in `runs`, and leaves its pages there. */
@@ -216,16 +231,9 @@ enum fit footprint_collect(struct footprint *footprint, struct footprint_rules r
     for (int number = 0; number < footprint->plan->window_count; number++) {
         footprint->uses[number] = (struct window_use){0};
         forget_spans(&footprint->sorted);
-        enum fit fit = list_runs(footprint, number, rules);
+        enum fit fit = find_runs(footprint, number, rules);
         if (fit != FITS)
             return fit;
-        if (!spans_sort(&footprint->sorted))
-            return TOO_LARGE;
-        set_clear(&footprint->runs);
-        for (int64_t i = 0; i < footprint->sorted.count; i++)
-            set_append(&footprint->runs, spans_items(&footprint->sorted)[i].bytes);
-        if (footprint->runs.failed)
-            return TOO_LARGE;
         if (footprint->runs.count > 0)
             add_window(footprint, number, rules);
     }

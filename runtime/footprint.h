@@ -47,7 +47,8 @@ struct footprint {
 enum fit { FITS, TOO_LARGE, NEVER_FITS };
 
 struct footprint_rules {
-    bool gapless;       /* `written` is to hold no gaps, so a window that has some is only `compared` */
+    /* `written` is to hold no gaps. A window that has some is `compared`; its elements, if long, are `written` too. */
+    bool gapless;
     int64_t flat_bytes; /* no hull of this size is sparse */
 };
 

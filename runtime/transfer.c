@@ -123,30 +123,38 @@ void transfer_store_scattered(const struct mirror *mirror, const struct footprin
     }
 }
 
-/* Which bytes of a changed float differ is a matter of chance, so a branch would be mispredicted. */
-static inline void store_changed_bytes(char *to, const char *now, const char *then, int64_t count)
+enum { BLOCK_WORDS = 8, COMPARED_BLOCK = 8 * BLOCK_WORDS };
+
+/* Bit k tells whether byte k of the two blocks differs. */
+static inline uint64_t differing_bytes(const char *now, const char *then)
 {
-    char sink[CACHE_LINE];
-    for (int64_t i = 0; i < count; i++) {
-        volatile char *targets[2] = {sink, to};
-        targets[now[i] != then[i]][i] = now[i];
-    }
+    const uint64_t low_bits = UINT64_C(0x7f7f7f7f7f7f7f7f);
+    const uint64_t gather_top_bits = UINT64_C(0x0002040810204081); /* bit 8k + 7 lands on bit 56 + k */
+    typedef uint64_t words __attribute__((vector_size(COMPARED_BLOCK), aligned(1), may_alias));
+    words difference = *(const words *)now ^ *(const words *)then;
+    words top_bits = (((difference & low_bits) + low_bits) | difference) & ~low_bits;
+    uint64_t mask = 0;
+    for (int k = 0; k < BLOCK_WORDS; k++)
+        mask |= top_bits[k] * gather_top_bits >> 56 << 8 * k;
+    return mask;
 }
 
 static void store_changed_range(char *to, const char *now, const char *then, int64_t count)
 {
     int64_t done = 0;
-    for (; done + CACHE_LINE <= count; done += CACHE_LINE) {
-        unsigned char changed = 0;
-        for (int i = 0; i < CACHE_LINE; i++)
-            changed += now[done + i] != then[done + i];
-        if (changed == CACHE_LINE)
-            memcpy(to + done, now + done, CACHE_LINE);
-        else if (changed)
-            store_changed_bytes(to + done, now + done, then + done, CACHE_LINE);
+    for (; done + COMPARED_BLOCK <= count; done += COMPARED_BLOCK) {
+        uint64_t changed = differing_bytes(now + done, then + done);
+        if (changed == UINT64_MAX) {
+            memcpy(to + done, now + done, COMPARED_BLOCK);
+            continue;
+        }
+        for (; changed; changed &= changed - 1)
+            to[done + __builtin_ctzll(changed)] = now[done + __builtin_ctzll(changed)];
     }
-    if (done < count)
-        store_changed_bytes(to + done, now + done, then + done, count - done);
+    for (volatile char *tail = to; done < count; done++) {
+        if (now[done] != then[done])
+            tail[done] = now[done];
+    }
 }
 
 void transfer_store_changes(const struct mirror *mirror, const struct byte_set *bytes)

@@ -8,7 +8,7 @@ from tests.runtime.conftest import HERE
 from tests.support import call, succeeds
 
 PARTS = tuple(
-    """byteset footprint layout peek mirror transfer device device_run stay stay_data stay_log
+    """byteset footprint layout peek mirror transfer device device_run stay stay_data stay_log stay_run
     spans overlap memory system text libraries""".split()
 )
 SCENARIOS = re.findall(r"SCENARIO\((\w+)\)", (HERE / "devices.c").read_text())

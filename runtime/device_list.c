@@ -1,0 +1,105 @@
+/* The text of `xcc devices`. It comes from the runtime, so it is what a program would find. */
+#include <unistd.h>
+
+#include "device.h"
+#include "settings.h"
+#include "text.h"
+
+static void list_cpu(struct text *text)
+{
+#ifdef __x86_64__
+    static const char *const isas[] = {"SSE2", "AVX2", "AVX-512"};
+#else
+    static const char *const isas[] = {"baseline"};
+#endif
+    int threads = cpu_worker()->width();
+    text_add(text, "cpu  ");
+    text_add_number(text, threads);
+    text_add(text, threads == 1 ? " thread, " : " threads, ");
+    text_add(text, isas[min64(processor_isa(), settings_get()->isa_cap)]);
+    text_add(text, " kernels\n");
+}
+
+static void add_fact(struct text *text, const char *before, const char *fact, size_t room)
+{
+    size_t length = 0;
+    while (length < room && fact[length])
+        length++;
+    text_add(text, before);
+    text_add_printable(text, fact, length);
+}
+
+/* Every format can do bytes without help, and WGSL 64-bit integers too. */
+static void list_abilities(struct text *text, int api, uint32_t abilities)
+{
+    bool wide = abilities & XCC_HAS_I64 || api == API_WEBGPU;
+    bool floats = abilities & XCC_EXACT_F32;
+    bool doubles = abilities & XCC_EXACT_F64;
+    text_add(text, wide ? "    exact: integers" : "    exact: integers of up to 32 bits");
+    text_add(text, floats ? ", float" : "");
+    text_add(text, doubles ? ", double" : "");
+    bool fast_doubles = abilities & XCC_HAS_F64 && !doubles;
+    if (!floats || fast_doubles) {
+        text_add(text, "; only with -fxcc-math=fast: ");
+        text_add(text, floats ? "" : "float");
+        text_add(text, !floats && fast_doubles ? ", " : "");
+        text_add(text, fast_doubles ? "double" : "");
+    }
+    text_add(text, "\n");
+}
+
+/* `earlier` holds the devices listed so far. */
+static void list_device(struct text *text, int api, struct device *device, struct device *const *earlier, int count)
+{
+    const struct device_facts *facts = device_facts(device);
+    text_add(text, device_name(device));
+    add_fact(text, "  ", facts->name, sizeof facts->name);
+    if (facts->memory > 0) {
+        text_add(text, ", ");
+        text_add_number(text, facts->memory >> 20);
+        text_add(text, " MiB");
+    }
+    add_fact(text, ", driver ", facts->driver, sizeof facts->driver);
+    text_add(text, facts->software ? "\n    software, so it serves only when XCC_WORKERS names it\n" : "\n");
+    for (int i = 0; i < count; i++) {
+        if (devices_are_one_card(earlier[i], device)) {
+            text_add(text, "    the same device as ");
+            text_add(text, device_name(earlier[i]));
+            text_add(text, "\n");
+            break;
+        }
+    }
+    text_flush(text); /* a first self-test takes a while */
+    uint32_t abilities = 0;
+    enum fault fault = device_abilities(device, &abilities);
+    if (fault) {
+        text_add(text, "    unusable: ");
+        text_add(text, fault_name(fault));
+        text_add(text, "\n");
+    } else {
+        list_abilities(text, api, abilities);
+    }
+}
+
+int xcc_list_workers(void)
+{
+    char buffer[1024];
+    struct text text = text_for_file(buffer, sizeof buffer, STDOUT_FILENO);
+    struct device *devices[APIS * MAX_DEVICES];
+    int listed = 0;
+    list_cpu(&text);
+    for (int api = 0; api < APIS; api++) {
+        text_flush(&text);
+        int count = 0;
+        enum fault fault = devices_of(api, devices + listed, &count);
+        for (int i = 0; i < count; i++, listed++)
+            list_device(&text, api, devices[listed], devices, listed);
+        if (count == 0) {
+            worker_name_add(&text, (struct worker_name){api, ALL_DEVICES});
+            text_add(&text, "  none: ");
+            text_add(&text, fault ? fault_name(fault) : "no-device");
+            text_add(&text, "\n");
+        }
+    }
+    return !text_flush(&text);
+}
