@@ -130,6 +130,10 @@ static void add_event(struct text *text, const struct trace_event *event, int tr
         text_add_field(text, ", \"begin\": ", event->tile.low);
         text_add_field(text, ", \"end\": ", event->tile.high);
     }
+    if (times->compute > 0) {
+        text_add(text, ", \"compute\": ");
+        text_add_decimal(text, times->compute, 3);
+    }
     text_add(text, "}}");
     int64_t uploaded = min64(whole.low + times->upload, whole.high);
     int64_t computed = max64(whole.high - times->download, uploaded);
