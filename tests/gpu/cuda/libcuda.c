@@ -226,6 +226,17 @@ CUresult cuCtxGetCurrent(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize(void)
+{
+    ENTER_CONTEXT();
+    for (int k = 0; k < handle_count; k++) {
+        CUstream stream = handles[k].kind == STREAM ? handles[k].object : NULL;
+        if (stream && stream->card == CURRENT)
+            drain(stream, stream->queued);
+    }
+    return CURRENT->lost;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *text)
 {
     ENTER_CONTEXT();
@@ -423,7 +434,6 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
     REQUIRE_OWN(STREAM, stream);
     REQUIRE_ON_DEVICE(to, bytes);
     REQUIRE(is_pinned(from, bytes), INVALID_VALUE, "the host memory is not page-locked");
-    CURRENT->bytes_up += bytes;
     enqueue(stream, (struct work){.kind = UPLOAD, .to = to, .host = (char *)from, .bytes = bytes});
     return CUDA_SUCCESS;
 }
@@ -434,9 +444,31 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream st
     REQUIRE_OWN(STREAM, stream);
     REQUIRE_ON_DEVICE(from, bytes);
     REQUIRE(is_pinned(to, bytes), INVALID_VALUE, "the host memory is not page-locked");
-    CURRENT->bytes_down += bytes;
     enqueue(stream, (struct work){.kind = DOWNLOAD, .from = from, .host = to, .bytes = bytes});
     return CUDA_SUCCESS;
+}
+
+/* These two take ordinary memory. They wait for no stream, since none here waits for the default one. */
+static CUresult copy_now(struct work work)
+{
+    struct CUstream_st own = {.card = CURRENT};
+    enqueue(&own, work);
+    drain(&own, 1);
+    return CURRENT->lost;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes)
+{
+    ENTER_CONTEXT();
+    REQUIRE_ON_DEVICE(to, bytes);
+    return copy_now((struct work){.kind = UPLOAD, .to = to, .host = (char *)from, .bytes = bytes});
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes)
+{
+    ENTER_CONTEXT();
+    REQUIRE_ON_DEVICE(from, bytes);
+    return copy_now((struct work){.kind = DOWNLOAD, .from = from, .host = to, .bytes = bytes});
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream)

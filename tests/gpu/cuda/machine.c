@@ -188,6 +188,8 @@ void enqueue(CUstream stream, struct work work)
     struct work *added = malloc(sizeof *added);
     *added = work;
     added->queued_at = now();
+    stream->card->bytes_up += work.kind == UPLOAD ? work.bytes : 0;
+    stream->card->bytes_down += work.kind == DOWNLOAD ? work.bytes : 0;
     *(stream->first ? &stream->last->next : &stream->first) = added;
     stream->last = added;
     stream->queued++;

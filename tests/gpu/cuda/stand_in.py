@@ -44,6 +44,15 @@ def toolkit_file(package, name):
     return next(Path(file.locate()) for file in importlib.metadata.files(package) if file.name == name)
 
 
+def header_flags():
+    return ["-isystem", str(toolkit_file("nvidia-cuda-runtime", "cuda.h").parent)]
+
+
+def link_flags():
+    """For a program that calls the driver itself."""
+    return [*header_flags(), f"-L{build()}", "-l:libcuda.so.1"]
+
+
 def _vector_flags():
     if platform.machine() == "x86_64" and {"avx2", "fma", "bmi2"} <= set(Path("/proc/cpuinfo").read_text().split()):
         return ["-march=x86-64-v3"]
@@ -53,9 +62,8 @@ def _vector_flags():
 @functools.cache
 def build():
     """The folder of the library, which is rebuilt if its sources have changed."""
-    headers = toolkit_file("nvidia-cuda-runtime", "cuda.h").parent
     library, stamp = FOLDER / "libcuda.so.1", FOLDER / "stamp"
-    flags = [*FLAGS, *WARNINGS, *_vector_flags(), "-isystem", str(headers), "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+    flags = [*FLAGS, *WARNINGS, *_vector_flags(), *header_flags(), "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
     texts = [path.read_bytes() for path in sorted([*SOURCES, *HERE.glob("*.h")])]
     digest = hashlib.sha256(repr((flags, texts)).encode()).hexdigest()
     FOLDER.mkdir(parents=True, exist_ok=True)
