@@ -40,8 +40,7 @@ class DeviceKernel:
       selections, comparisons and `BITCAST` treat those values as C does.
 
     If `exact`, each float operation must round as IEEE 754 says, subnormals and the sign of zero
-    included, and none may be fused, folded or reordered. Otherwise a device's own arithmetic will
-    do, and `body` may hold a `Call` of the maths library.
+    included, and none may be fused, folded or reordered. Otherwise a device's own arithmetic will do.
     """
 
     body: Body

@@ -10,13 +10,13 @@ from xcc.codegen.aliasing import Aliasing
 from xcc.codegen.gpu.ahead import with_loads_ahead
 from xcc.codegen.gpu.arena import Arena
 from xcc.codegen.gpu.bulk import Splitter
-from xcc.codegen.gpu.calls import check_calls_are_exact, with_square_roots
 from xcc.codegen.gpu.checks import with_defined_operations, with_float_tests
 from xcc.codegen.gpu.grid import Axis, coordinates, fastest_first, spread_inner_loops
 from xcc.codegen.gpu.host_values import HostValues
 from xcc.codegen.gpu.intervals import Interval, Intervals
 from xcc.codegen.gpu.kernel import ARENA, GIVES_UP, GROUP_NUMBER, GROUP_SIZE, LANE, DeviceKernel, Unsuited
 from xcc.codegen.gpu.lockstep import Lockstep
+from xcc.codegen.gpu.maths import check_calls, without_calls
 from xcc.codegen.gpu.narrow import i32, narrowed, with_plain_loops, without_pointers
 from xcc.codegen.gpu.paths import Paths, distinct
 from xcc.codegen.gpu.pointers import Pointers
@@ -74,8 +74,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
         raise Unsuited("much of it runs in order, so the loops inside it suit a device better")
     if size_of(plan.body) > _LARGEST_BODY:
         raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
-    if exact:
-        check_calls_are_exact(plan.body)
+    check_calls(plan.body, exact=exact)
     bins: dict[Expr, Opcode] = {area.pointer: area.addition for area in plan.scratch}
     given = (
         *(port.var for port in plan.inputs),
@@ -121,7 +120,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
 
     # The same on a device.
     arena = Arena(windows, pointers, bins, tile.scratch, thread, label, factors, host, names)
-    body = with_defined_operations(with_square_roots(arena.place(body), label), label, names)
+    body = with_defined_operations(without_calls(arena.place(body), label, names), label, names)
     body = with_float_tests(body, label, names) if exact else body
     body = (iteration, Block(label, step.confined(with_plain_loops(body, label, names))))
     if staging.is_square:

@@ -23,7 +23,6 @@ from xcc.ir.nodes import (
     Block,
     Body,
     Break,
-    Call,
     Const,
     Expr,
     If,
@@ -187,8 +186,6 @@ class _Function:
                 self.add(S.CONTROL_BARRIER, scope, scope, word(_ACQUIRE_RELEASE_WORKGROUP))
             case If() | Block() | Loop():
                 self._construct(stmt)
-            case Call(name=name):
-                raise Unsuited(f"it calls `{name}`, which Vulkan lacks")
             case _:
                 raise ValueError(f"no SPIR-V for {type(stmt).__name__}")
 

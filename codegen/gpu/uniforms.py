@@ -16,7 +16,7 @@ _MOST_BYTES = 4000
 
 # struct xcc_dispatch, in order.
 _DISPATCH = "first_item items status partials bins storage threads pages page_bits reserved".split()
-FIRST_ITEM, ITEMS, STATUS, PARTIALS, BINS, STORAGE, THREADS, PAGES, PAGE_BITS, _ = _HEADER = tuple(
+FIRST_ITEM, ITEMS, STATUS, PARTIALS, BINS, STORAGE, THREADS, PAGES, PAGE_BITS, RESERVED = _HEADER = tuple(
     Var(f"{name}.dispatch", Type.I32) for name in _DISPATCH
 )
 
