@@ -13,7 +13,8 @@ from xcc.codegen.gpu import exact_arithmetic
 from xcc.codegen.gpu.exact_arithmetic import may_flush
 from xcc.codegen.gpu.exact_fields import DOUBLE, SINGLE, layout_of, magnitude_of, sign_of
 from xcc.codegen.gpu.kernel import Ability
-from xcc.codegen.gpu.routine import Routine, Value, written
+from xcc.codegen.gpu.routine import Routine, Value, hidden, written
+from xcc.ir.build import real
 from xcc.ir.nodes import Const, Op, Opcode, Type
 
 C = Opcode
@@ -51,7 +52,7 @@ def _has_exact_inverse(divisor: Const) -> bool:
 @cache
 def _division_by(divisor: Const, fenced: bool) -> Routine:
     def formula(a: Value, b: Value) -> Value:
-        return exact_arithmetic.multiply(a, b.like(1 / divisor.real))
+        return exact_arithmetic.multiply(a, a.writer.value(hidden(real(b.type, 1 / divisor.real))))
 
     return written(f"fdiv_{divisor.type.value}_by_{divisor.bits:x}", [divisor.type] * 2, formula, fenced=fenced)
 
