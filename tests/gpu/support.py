@@ -1,5 +1,6 @@
 """The three GPU workers without a GPU: the stand-in libcuda, and lavapipe, which is Mesa's software device."""
 
+import json
 import os
 import platform
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.gpu.cuda.stand_in import stand_in
-from tests.support import ROOT
+from tests.support import ROOT, reference, succeeds
 
 PROGRAMS = ROOT / "tests" / "gpu" / "programs"
 WORKERS = ("cuda", "vulkan", "webgpu")
@@ -42,3 +43,23 @@ def tiles_by_line(run, worker):
         loop["line"]: sum(count for name, count in loop["tiles"].items() if name.partition(":")[0] == worker)
         for loop in run.loops
     }
+
+
+def failing_driver(fault, folder):
+    """The environment of a lavapipe that fails as failing_icd.c says."""
+    manifest = Path(on_worker("vulkan")["VK_ICD_FILENAMES"])
+    text = json.loads(manifest.read_text())
+    library = text["ICD"]["library_path"]
+    text["ICD"]["library_path"] = str(folder / "failing.so")
+    (folder / "failing.json").write_text(json.dumps(text))
+    succeeds(reference("-shared", "-fPIC", Path(__file__).parent / "failing_icd.c", "-o", folder / "failing.so"))
+    real = manifest.parent / library if "/" in library else library
+    return {
+        "VK_ICD_FILENAMES": str(folder / "failing.json"),
+        "FAILING_ICD_LIBRARY": str(real),
+        "FAILING_ICD_FAULT": fault,
+    }
+
+
+def faults(ran):
+    return json.dumps([loop["faults"] for loop in ran.loops])

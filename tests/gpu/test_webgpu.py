@@ -1,6 +1,5 @@
 """WGSL and the WebGPU driver, on lavapipe: what test_programs.py cannot show."""
 
-import json
 import pickle
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.gpu.random_kernels import arenas_after, inputs, random_kernel
-from tests.gpu.support import lavapipes, on_worker, tiles_by_line
+from tests.gpu.support import failing_driver, faults, lavapipes, on_worker, tiles_by_line
 from tests.support import CASES, ROOT, build_reference, build_xcc, call, reference, run, succeeds, xcc
 from xcc.codegen.gpu import wgsl
 from xcc.codegen.gpu.kernel import GIVES_UP, Ability, DeviceKernel, Unsuited
@@ -114,26 +113,6 @@ def library_with(definitions, path):
     flags = ["-D_GNU_SOURCE", f"-I{real.parent}", "-shared", "-fPIC", "-Wl,--no-as-needed", real, "-o", path]
     succeeds(reference(*flags, "-xc", "-", stdin=source.encode()))
     return {"XCC_WEBGPU_LIBRARY": str(path)}
-
-
-def failing_driver(fault, folder):
-    """The environment of a lavapipe that fails as failing_icd.c says."""
-    manifest = Path(on_worker("webgpu")["VK_ICD_FILENAMES"])
-    text = json.loads(manifest.read_text())
-    library = text["ICD"]["library_path"]
-    text["ICD"]["library_path"] = str(folder / "failing.so")
-    (folder / "failing.json").write_text(json.dumps(text))
-    succeeds(reference("-shared", "-fPIC", HERE / "failing_icd.c", "-o", folder / "failing.so"))
-    real = manifest.parent / library if "/" in library else library
-    return {
-        "VK_ICD_FILENAMES": str(folder / "failing.json"),
-        "FAILING_ICD_LIBRARY": str(real),
-        "FAILING_ICD_FAULT": fault,
-    }
-
-
-def faults(ran):
-    return json.dumps([loop["faults"] for loop in ran.loops])
 
 
 def test_the_wheel_is_found_and_nothing_is_printed(program, monkeypatch):
