@@ -16,7 +16,10 @@ from xcc.ir.walk import statements, targets, variables
 Monomial = frozenset[tuple[Expr, int]]  # atoms, with their powers
 Polynomial = dict[Monomial, int]  # no coefficient is zero
 
+LINE_BYTES = 64  # of the cache
+
 _ONE: Monomial = frozenset()
+_LONG_ROW = 1024  # bytes
 _MAX_TERMS = 64
 _LARGEST_FACTOR = 8  # the size of the largest element
 _KEEP_FACTORS = (Opcode.ADD, Opcode.SUB, Opcode.CHECKED_ADD, Opcode.SMIN, Opcode.SMAX, Opcode.SEXT, Opcode.ZEXT)
@@ -81,6 +84,11 @@ def stride(expr: Expr, counters: Collection[Var], unsteady: Collection[Var]) -> 
             return None
         total = _sum(total, {monomial - {(atom, 1)}: coefficient}, 1)
     return total
+
+
+def is_far(step: Polynomial | None) -> bool:
+    """Whether a stride is likely to be that of a long row, which the CPU's own prefetcher does not follow."""
+    return step is not None and ((known := as_number(step)) is None or abs(known) >= _LONG_ROW)
 
 
 Factors = Mapping[Var, int]  # for some variables, a power of two that divides every value

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from xcc.codegen.addresses import as_number, mentions, stride
+from xcc.codegen.addresses import LINE_BYTES, as_number, mentions, stride
 from xcc.codegen.aliasing import type_of
 from xcc.codegen.caching import CACHED
 from xcc.codegen.lanes import Lanes, is_domain_error, trips
@@ -43,7 +43,6 @@ _SELDOM = 0.25
 _CHAIN = 10.0  # what a CPU could do while one float addition waits for the last
 _IDLE_LANES = 1.5  # in a loop that lanes leave at different times
 _CLANG_VECTORISES = 4.0
-_LINE_BYTES = 64
 _SLOW = {C.FDIV: 8.0, C.SQRT: 12.0} | dict.fromkeys(DIVISIONS, 5.0)
 _ONE_LANE_AT_A_TIME = frozenset({C.CTPOP, C.CTLZ, C.CTTZ, C.BSWAP})
 
@@ -165,7 +164,7 @@ class _Vectors:
             return value + 2.0 + 4.0 * len(conditions) / lanes.parts
         if isinstance(access, Load) and lanes.lookup(access):
             return 2.0
-        is_far = lanes.is_regular(access.address) and not 0 < abs(step or 0) <= _LINE_BYTES
+        is_far = lanes.is_regular(access.address) and not 0 < abs(step or 0) <= LINE_BYTES
         return value + lanes.width * (2.0 + masked + is_far * (2.0 if isinstance(access, Store) else 0.5))
 
     def _expr(self, expr: Expr) -> float:

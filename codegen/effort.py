@@ -31,12 +31,12 @@ def effort_for(plan: Plan, *, yields: bool) -> Effort:
 
 def coolness(plan: Plan) -> tuple[bool, bool, int]:
     """Deep nests come first. A shallow loop within another parallel one seldom runs by itself."""
-    depth = _depth(plan.body)
+    depth = depth_of(plan.body)
     return plan.is_doubtful and depth < 2, plan.is_nested and depth < 2, -depth
 
 
-def _depth(body: Body) -> int:
-    return max((_depth(part) + isinstance(stmt, For | Loop) for stmt in body for part in bodies(stmt)), default=0)
+def depth_of(body: Body) -> int:
+    return max((depth_of(part) + isinstance(stmt, For | Loop) for stmt in body for part in bodies(stmt)), default=0)
 
 
 def yielding(plans: Sequence[Plan]) -> list[bool]:

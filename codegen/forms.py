@@ -7,25 +7,29 @@ for lanes. The cheapest are then fitted to each instruction set.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xcc.codegen.addresses import Factors, mentions, stride
-from xcc.codegen.aliasing import Aliasing, type_of
+from xcc.codegen.aliasing import Aliasing, type_of, writes
+from xcc.codegen.blocking import ROWS_TO_REPAY_PACKING, blocked
 from xcc.codegen.caching import cache_conditional_loads
 from xcc.codegen.cost import lanes_cost, scalar_cost, streams
-from xcc.codegen.effort import Effort
+from xcc.codegen.effort import Effort, depth_of
 from xcc.codegen.folds import Carried
+from xcc.codegen.forwarding import forward_recurrences
 from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
 from xcc.codegen.isa import Isa
-from xcc.codegen.lanes import STREAMS, Lanes, inline_square_roots, plan_lanes, trips
+from xcc.codegen.lanes import STREAMS, Demand, Lanes, inline_square_roots, plan_lanes, trips
 from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
 from xcc.codegen.packing import PACKED, pack_reused_loads
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
+from xcc.codegen.products import product_of
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.refill import refilled
 from xcc.codegen.selects import branches_to_selects
+from xcc.codegen.strips import STRIP, in_strips
 from xcc.codegen.sums import sums_of
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
@@ -43,7 +47,8 @@ _CLOSE_SECOND = 1.3
 _UNROLLED_IN_LANES = 16
 _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
 _TILE_ROWS = 6
-_ROWS_TO_REPAY_PACKING = 96
+_GAIN_OF_PRODUCTS = 32.0
+_ROWS_TO_REPAY_JAMMING = 96
 _ROWS_FOR_STREAMS = 6 * STREAMS
 _ITERATIONS_TO_REFILL = 256  # at the end of a tile, lanes run dry
 
@@ -82,7 +87,6 @@ class _Candidate:
     needs_apart: bool
     description: str
     granule: int = 1
-    refills: Lanes | None = None  # the launch loop is one gang that shares the iterations of these lanes
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,8 +133,12 @@ def _with_loop(body: Body, label: int, replacement: Body) -> Body:
 
 
 def _places(body: Body, labels: Collection[int]) -> str:
-    lines = sorted({_loop(body, label).loc.line for label in labels})
-    return f"the loop at line {lines[0]}" if len(lines) == 1 else f"the loops at lines {', '.join(map(str, lines))}"
+    lines = {_loop(body, label).loc.line for label in labels}
+    return f"the loop{'s' * (len(lines) > 1)} at {_lines(lines)}"
+
+
+def _lines(numbers: Collection[int]) -> str:
+    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, sorted(numbers)))}"
 
 
 class _Chooser:
@@ -140,6 +148,8 @@ class _Chooser:
         self._tile, self._typical, self._names = tile, typical, names
         self._lane = names.var("lane", Type.I64)
         self._plans: dict[For, Lanes | None] = {}
+        # The counts that stand for the size of a gang, each with what must be put right in its loop's plan.
+        self._gangs: dict[Expr, Callable[[Lanes], Lanes]] = {}
 
     def candidates(self) -> tuple[list[_Candidate], float]:
         """The best first, and its gain over scalar code."""
@@ -150,8 +160,12 @@ class _Chooser:
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
         launch = self._across_launch(body)
-        inner = self._register_tiles(narrow) or self._across_inner_loops(narrow)
-        found = [inner, launch and (self._in_streams(launch) or self._refilled(launch)), launch]
+        inner = self._products(narrow) or self._register_tiles(narrow) or self._across_inner_loops(narrow)
+        found = [
+            inner,
+            launch and (self._in_streams(launch) or self._in_strips(launch) or self._refilled(launch)),
+            launch,
+        ]
         ranked = sorted((c for c in found if c and c.cost * _LEAST_GAIN < scalar), key=lambda c: c.cost)
         chosen = [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
         return chosen, scalar / max(chosen[0].cost, 1.0) if chosen else 1.0
@@ -164,7 +178,7 @@ class _Chooser:
 
     def _promoted(self, body: Body, aliasing: Aliasing, label: int | None = None) -> Body:
         loop = _loop(body, self._tile.label if label is None else label)
-        inner = promote_invariants(loop.body, aliasing, self._names)
+        inner = promote_invariants(forward_recurrences(loop.body, aliasing, self._names), aliasing, self._names)
         return tidy(_with_loop(body, loop.label, (replace(loop, body=inner),)))
 
     def _packed(self, body: Body, label: int, aliasing: Aliasing) -> Body:
@@ -181,7 +195,11 @@ class _Chooser:
 
     def _planned(self, body: Body, labels: Collection[int]) -> _Planned | None:
         """Gives the lanes of each loop storage of their own, and plans them."""
-        sizes = {label: self._names.var("lanes", Type.I64) for label in labels}
+        counts = {label: _loop(body, label).count for label in labels}
+        sizes = {
+            label: count if isinstance(count, Var) and count in self._gangs else self._names.var("lanes", Type.I64)
+            for label, count in counts.items()
+        }
         fits: list[Expr] = []
         for label, size in sizes.items():
             loop = _loop(body, label)
@@ -202,7 +220,8 @@ class _Chooser:
                 self._plans[loop] = plan_lanes(loop, self._lane, carried, self._tile.extents, self._names)
             if (lanes := self._plans[loop]) is None:
                 return None
-            plans[label] = lanes
+            correct = self._gangs.get(loop.count)
+            plans[label] = replace(correct(lanes), is_one_gang=True) if correct else lanes
         return _Planned(body, plans, sizes, all_of(fits))
 
     def _cost_in_lanes(self, body: Body, label: int) -> float | None:
@@ -240,14 +259,27 @@ class _Chooser:
     def _refilled(self, launch: _Candidate) -> _Candidate | None:
         loop = _loop(launch.body, self._tile.label)
         lanes = self._plans.get(loop)
-        if (
-            lanes is None
-            or self._tile.carried.selections
-            or not (shared := refilled(loop, lanes.gang.uneven, self._names))
-        ):
+        if lanes is None or self._tile.carried.selections:
             return None
+        if (shared := refilled(loop, lanes.gang.uneven, self._names)) is None:
+            return None
+        # The scheduler's own loops say nothing about the work.
+        self._gangs[shared.count] = lambda own: replace(own, mask_type=lanes.mask_type, demand=lanes.demand)
         body, description = _with_loop(launch.body, loop.label, (shared,)), "SIMD across iterations, refilling lanes"
-        return replace(launch, body=body, description=description, granule=_ITERATIONS_TO_REFILL, refills=lanes)
+        return replace(launch, body=body, description=description, granule=_ITERATIONS_TO_REFILL)
+
+    def _in_strips(self, launch: _Candidate) -> _Candidate | None:
+        loop, carried = _loop(launch.body, self._tile.label), self._tile.carried
+        if carried.sums or carried.selections or (strips := in_strips(loop, self._names)) is None:
+            return None
+        body, description = (
+            tidy(_with_loop(launch.body, loop.label, strips[0])),
+            "SIMD across wide strips of iterations",
+        )
+        # Threads that write strips of one row prefetch each other's lines, so then this form has to prove itself.
+        is_written = any(writes(stmt.body) for stmt in statements(loop.body) if isinstance(stmt, For))
+        cost = launch.cost * (_CLOSE_SECOND if is_written else 1)
+        return _Candidate(body, tuple(strips[1]), cost, launch.needs_apart, description, STRIP)
 
     def _best_loops(self, whole: Body, body: Body, aliasing: Aliasing) -> dict[int, float]:
         """The independent loops of `body` that gain most from lanes, none inside another, with their costs."""
@@ -256,7 +288,7 @@ class _Chooser:
             inner: dict[int, float] = {}
             for branch in bodies(stmt):
                 inner |= self._best_loops(whole, branch, aliasing)
-            if isinstance(stmt, For) and (stmt.independent or stmt.disjoint):
+            if isinstance(stmt, For) and (stmt.independent or stmt.disjoint) and stmt.count not in self._gangs:
                 cost = self._cost_in_lanes(self._packed(whole, stmt.label, aliasing), stmt.label)
                 if cost is not None and cost * (1 if inner else _LEAST_GAIN) < scalar_cost((stmt,), inner):
                     inner = {stmt.label: cost}
@@ -275,6 +307,41 @@ class _Chooser:
         for label in costs:
             body = self._packed(body, label, aliasing)
         return self._marked(body, costs, f"SIMD across {_places(body, costs)}") if costs else None
+
+    def _products(self, body: Body) -> _Candidate | None:
+        """Blocks and packs each nest that is shaped like a matrix product. Other loops get lanes of their own."""
+        names, aliasing, carried = self._names, Aliasing(), self._tile.carried
+        if depth_of(body) < 3:
+            return None
+        body = sink_accumulating_loops(body, aliasing)
+        launch = _loop(body, self._tile.label)
+        if launch.independent and not carried.sums and not carried.selections:
+            body = tidy(_with_loop(body, launch.label, tuple(distributed(launch, aliasing, names) or (launch,))))
+        costs: dict[int, float] = {}
+        lanes: list[int] = []
+        lines: set[int] = set()
+
+        def visit(stmt: Stmt) -> Body:
+            if not isinstance(stmt, For) or (product := product_of(stmt, names)) is None:
+                return (stmt,)
+            nest = blocked(product, names)
+            self._gangs[nest.gang] = lambda lanes: replace(lanes, demand=Demand.of_tile())
+            lanes.append(nest.label)
+            lines.add(stmt.loc.line)
+            costs.update({loop.label: 0.0 for loop in nest.code.otherwise if isinstance(loop, For)})
+            costs[stmt.label] = scalar_cost((stmt,), {}) / _GAIN_OF_PRODUCTS
+            return (nest.code,)
+
+        body = rewrite(body, visit)
+        if not lanes:
+            return None
+        for piece in [stmt for stmt in body if isinstance(stmt, For)]:
+            body = self._promoted(body, aliasing, piece.label)
+            others = self._best_loops(body, _loop(body, piece.label).body, aliasing)
+            costs, lanes = costs | others, [*lanes, *others]
+        description = f"register tiles in packed cache blocks, for the product at {_lines(lines)}"
+        granule = ROWS_TO_REPAY_PACKING if launch.loc.line in lines and launch.independent else 1
+        return _Candidate(body, tuple(lanes), scalar_cost(body, costs), True, description, granule)
 
     def _register_tiles(self, body: Body) -> _Candidate | None:
         """Lanes across an inner loop, which goes outermost; within each gang, several launch iterations in step."""
@@ -299,7 +366,7 @@ class _Chooser:
         if not tiled:
             return None
         description = f"register tiles of {_TILE_ROWS} iterations by SIMD across {_places(body, tiled)}"
-        return self._marked(body, costs, description, _ROWS_TO_REPAY_PACKING)
+        return self._marked(body, costs, description, _ROWS_TO_REPAY_JAMMING)
 
     def _tiled(self, body: Body, rows: For, aliasing: Aliasing) -> tuple[Body, int] | None:
         columns = swapped(rows, aliasing)
@@ -314,9 +381,6 @@ class _Chooser:
         planned = self._planned(candidate.body, candidate.marked)
         if planned is None:
             return
-        if like := candidate.refills:  # the scheduler's own loops say nothing about the work
-            lanes = replace(planned.lanes[self._tile.label], mask_type=like.mask_type, demand=like.demand)
-            planned = replace(planned, lanes={self._tile.label: lanes})
         description = candidate.description
         if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(planned.body)):
             description += ", from packed copies"
@@ -333,9 +397,6 @@ class _Chooser:
             body = (*map(Assign, sizes, sizes.values()), *substitute_in(planned.body, sizes))
             launch = plans.get(self._tile.label)
             granule = max(launch.width * launch.parts if launch else 1, candidate.granule)
-            if launch and candidate.refills:
-                plans[self._tile.label] = replace(launch, count=(size := launch.width * launch.parts))
-                body = _with_loop(body, self._tile.label, (replace(_loop(body, self._tile.label), count=i64(size)),))
             yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule)
 
 

@@ -7,20 +7,30 @@ from dataclasses import replace
 from xcc.codegen.addresses import as_number, distance, mentions, stride
 from xcc.codegen.aliasing import Aliasing, accesses, type_of, writes
 from xcc.codegen.liveness import Liveness, carried_by
-from xcc.codegen.tidy import copied, may_fault
+from xcc.codegen.tidy import may_fault
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Alloc, Assign, Body, Call, Expr, For, Load, Loop, Opcode, Stmt, Store
-from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements
+from xcc.ir.walk import assigned_in, breaks_out, copied, read_in, rewrite, statements
+
+# Calls that can only set errno to one value leave the same in any order.
+_ONLY_ERROR = {
+    name + suffix: error
+    for error, names in {"EDOM": ("sqrt",), "ERANGE": ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf")}.items()
+    for name in names
+    for suffix in ("", "f")
+}
 
 
 def may_reorder(body: Body) -> bool:
     """Whether nothing but variables and plain memory depends on the order of the iterations."""
-    return not breaks_out(body) and not any(
-        isinstance(stmt, Alloc) or (isinstance(stmt, Call) and stmt.sets_errno) for stmt in statements(body)
-    )
+    listed = list(statements(body))
+    errors = {_ONLY_ERROR.get(stmt.name) for stmt in listed if isinstance(stmt, Call) and stmt.sets_errno}
+    if None in errors or len(errors) > 1:
+        return False
+    return not breaks_out(body) and not any(isinstance(stmt, Alloc) for stmt in listed)
 
 
-def _may_repeat(stmt: Stmt, body: Body, aliasing: Aliasing) -> bool:
+def may_repeat(stmt: Stmt, body: Body, aliasing: Aliasing) -> bool:
     return isinstance(stmt, Assign) or (isinstance(stmt, Load) and aliasing.apart(stmt, writes(body)))
 
 
@@ -37,7 +47,7 @@ def swapped(outer: For, aliasing: Aliasing) -> For | None:
         return None
     if not may_reorder(outer.body) or carried_by(outer):
         return None
-    if not all(_may_repeat(stmt, outer.body, aliasing) for stmt in prefix):
+    if not all(may_repeat(stmt, outer.body, aliasing) for stmt in prefix):
         return None
     aliasing.needs_apart = True
     return replace(inner, body=(replace(outer, body=(*prefix, *inner.body)),))
@@ -87,7 +97,7 @@ def distributed(loop: For, aliasing: Aliasing, names: Names) -> list[For] | None
     repeated: list[Stmt] = []
     pieces: list[For] = []
     for at, stmt in enumerate(loop.body):
-        if _may_repeat(stmt, loop.body, aliasing):
+        if may_repeat(stmt, loop.body, aliasing):
             repeated.append(stmt)
             continue
         if not set(assigned_in((stmt,))).isdisjoint(read_in(loop.body[at + 1 :])):

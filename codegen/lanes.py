@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil
 
-from xcc.codegen.addresses import as_number, mentions, polynomial, split, stride
+from xcc.codegen.addresses import LINE_BYTES, as_number, distance, is_far, mentions, polynomial, split, stride
 from xcc.codegen.aliasing import Aliasing, is_private, type_of, writes
 from xcc.codegen.copies import coalesce_copies
 from xcc.codegen.exits import copy_results_at_exits
@@ -21,9 +21,9 @@ from xcc.codegen.isa import Isa
 from xcc.codegen.liveness import carried_by
 from xcc.codegen.masking import Gang, mask_divergence, varying_in
 from xcc.codegen.ramps import conditional_stride
-from xcc.codegen.tidy import may_fault, size_of
+from xcc.codegen.tidy import may_fault, size_of, without_promises
 from xcc.codegen.webs import split_webs
-from xcc.ir.build import Names, offset, op, real
+from xcc.ir.build import Names, i64, offset, op, real
 from xcc.ir.nodes import (
     FALSE,
     Assign,
@@ -43,12 +43,13 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
-from xcc.ir.walk import assigned_in, bodies, breaks_out, read_in, rewrite, statements, subexpressions
+from xcc.ir.walk import assigned_in, bodies, breaks_out, read_in, rewrite, statements, subexpressions, substitute
 
 TYPICAL_COUNT = 64  # of a loop whose count is not known
 STREAMS = 8  # of memory that a core follows at once, and ways of its first cache
 _SQUARE_ROOTS = ("sqrt", "sqrtf")
 _MOST_PARTS = 4
+_ROWS_AHEAD = 12
 _WIDEST_SPACING = 4
 _FEWEST_ENTRIES = 8  # narrower vectors have no shuffle by a variable in every instruction set
 _TINY_BODY = 80  # statements and operations, beside which the loop's own counting shows
@@ -61,7 +62,7 @@ _SPARE_REGISTERS = 4  # for operands and temporaries
 
 
 @dataclass(frozen=True, slots=True)
-class _Demand:
+class Demand:
     """What each part of a gang takes."""
 
     code: int
@@ -70,10 +71,15 @@ class _Demand:
     has_exits: bool  # lanes leave that loop at different times
     streams: bool  # that loop reads memory at a different place for each lane
 
+    @staticmethod
+    def of_tile() -> Demand:
+        """A register tile, whose parts each take a share of the registers that fits twice into sixteen."""
+        return Demand(1, 6, 1, has_exits=False, streams=False)
+
 
 @dataclass(frozen=True, slots=True)
 class Lanes:
-    """The last three fields are set for an instruction set by `fitted`."""
+    """The last four fields are set for an instruction set by `fitted`."""
 
     mask_type: Type  # the integer type of a mask's elements, as large as the commonest type
     counters: tuple[Var, Var]  # the loop's index, and a variable that is the lane's number
@@ -84,11 +90,13 @@ class Lanes:
     transposed: Mapping[int, tuple[Load, ...]]  # by the label of an inner loop, along which they are contiguous
     errno_by_lane: bool  # the order of the calls is not the program's, so errno needs sorting out
     needs_apart: bool
-    demand: _Demand
+    demand: Demand
     extents: Mapping[Expr, int]  # the sizes of the objects that some inputs point at
     _strides: dict[Expr, int | None] = field(default_factory=dict, compare=False)
+    is_one_gang: bool = False  # the loop's count is the size of the gang, whatever that will be
     width: int = 1
     parts: int = 1
+    is_outermost: bool = False  # its gangs come to each row of an array only once
     masks_memory: bool = False  # the instruction set has masked loads and stores
 
     def stride(self, address: Expr) -> int | None:
@@ -109,8 +117,8 @@ class Lanes:
 
     def lookup(self, load: Load) -> tuple[Expr, list[Expr]] | None:
         """For a table that fits one vector: the subscript, and the address of each entry."""
-        root, distance = split(load.address)
-        terms = polynomial(distance)
+        root, rest = split(load.address)
+        terms = polynomial(rest)
         first = terms.pop(frozenset(), 0)
         if len(terms) != 1 or load.target.type.size != 4 or self.width < _FEWEST_ENTRIES:
             return None
@@ -127,6 +135,25 @@ class Lanes:
         index, lane = self.counters
         is_by_lane = mentions(access.address, (lane,)) and not mentions(access.address, (index,))
         return is_private(access) and is_by_lane and self.stride(access.address) == type_of(access).size
+
+    def ahead_in(self, loop: For) -> list[Expr]:
+        """What to prefetch, as addresses in the first lane, where an inner loop walks down the gang's columns."""
+        if not self.is_outermost or trips(loop) < TYPICAL_COUNT:
+            return []
+        changing, found = assigned_in((loop,)), list[Expr]()
+        for access in loop.body:
+            if not isinstance(access, Load | Store) or self.stride(access.address) != (size := type_of(access).size):
+                continue
+            down = stride(access.address, (loop.index,), changing)
+            if not is_far(down) or is_private(access) or may_fault(access.address):
+                continue
+            later = substitute(access.address, {loop.index: op(Opcode.ADD, loop.index, i64(_ROWS_AHEAD))})
+            span = size * self.width * self.parts
+            for at in (*range(0, span, LINE_BYTES), span - 1):
+                place = offset(without_promises(later), at)
+                if all(abs(gap) >= LINE_BYTES // 2 for other in found if (gap := distance(place, other)) is not None):
+                    found.append(place)
+        return found
 
     def is_regular(self, address: Expr) -> bool:
         """Whether the lanes are equally far apart."""
@@ -148,7 +175,10 @@ class Lanes:
         if self.count is not None:
             width = min(width, 1 << (self.count.bit_length() - 1))
             parts = min(parts, self.count // width)
-        return replace(self, width=width, parts=parts, masks_memory=isa.vector_bytes > 16)
+        count = width * parts if self.is_one_gang else self.count
+        return replace(
+            self, count=count, width=width, parts=parts, masks_memory=isa.vector_bytes > 16, is_outermost=not repeats
+        )
 
 
 def plan_lanes(loop: For, lane: Var, carried: Carried, extents: Mapping[Expr, int], names: Names) -> Lanes | None:
@@ -268,7 +298,7 @@ def _loads_to_transpose(loop: For, counters: Collection[Var], gang: Gang, aliasi
         and load.target in gang.varying
         and not may_fault(load.address)
         and (size := load.target.type.size) >= 4
-        and as_number(stride(load.address, (loop.index,), changing)) == size
+        and as_number(stride(load.address, (loop.index,), changing)) in (size, -size)
         and as_number(stride(load.address, counters, gang.varying)) not in (size, -size)
         and aliasing.apart(load, writes(loop.body))
     )
@@ -294,12 +324,12 @@ def _chains(loop: For | Loop, gang: Gang) -> int:
     return ceil(latency * _OPERATIONS_PER_CYCLE / max(operations, 1))
 
 
-def _demand(gang: Gang, size: int, transposed: Collection[int]) -> _Demand:
+def _demand(gang: Gang, size: int, transposed: Collection[int]) -> Demand:
     code = size_of(gang.body) + 1
     loops = [(weight * trips(stmt), stmt) for stmt, weight in weighted(gang.body) if isinstance(stmt, For | Loop)]
     if not loops:
-        return _Demand(code, 0, 1, has_exits=False, streams=False)
+        return Demand(code, 0, 1, has_exits=False, streams=False)
     busiest = max(loops, key=lambda entry: entry[0])[1]
     registers = sum(2 if var.type.size > size else 1 for var in carried_by(busiest) if var in gang.varying)
     has_exits = not gang.uneven.isdisjoint(breaks_out(busiest.body))
-    return _Demand(code, registers, _chains(busiest, gang), has_exits, streams=busiest.label in transposed)
+    return Demand(code, registers, _chains(busiest, gang), has_exits, streams=busiest.label in transposed)

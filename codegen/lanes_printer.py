@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
+from xcc.codegen.addresses import as_number, stride
 from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.lanes import Lanes
 from xcc.codegen.memory_printer import MemoryPrinter
 from xcc.codegen.refill import NEXT_ITERATION
+from xcc.codegen.tidy import PREFETCH, prefetch
 from xcc.ir.build import any_of, identity, op
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
 
@@ -38,6 +40,8 @@ class LanesPrinter(MemoryPrinter):
         self._errno = ("", "")  # the value that a gang will leave, and the last lane to have set it
 
     def counted_loop(self, loop: For) -> None:
+        if self.prints_vectors:
+            loop = replace(loop, body=(*map(prefetch, self.lanes.ahead_in(loop)), *loop.body))
         if loop.label in self._plans:
             self._lanes_loop(loop, self._plans[loop.label])
         elif self.prints_vectors and loop.label in self.lanes.transposed:
@@ -47,11 +51,13 @@ class LanesPrinter(MemoryPrinter):
             self.plain_loop(loop, _AS_PRINTED if as_printed else "")
 
     def call(self, call: Call, targets: Sequence[str], args: Sequence[str]) -> None:
-        if call.name != NEXT_ITERATION:
+        if call.name == PREFETCH:
+            self.line(f"{PREFETCH}({args[0]}), {targets[0]} = 0;")
+        elif call.name == NEXT_ITERATION:
+            self._taken_iterations = self._taken_iterations or self.local("long", "taken", " = 0")
+            self.line(f"{targets[0]} = {self._taken_iterations}++;")
+        else:
             super().call(call, targets, args)
-            return
-        self._taken_iterations = self._taken_iterations or self.local("long", "taken", " = 0")
-        self.line(f"{targets[0]} = {self._taken_iterations}++;")
 
     def _start(self, loop: For) -> tuple[str, str]:
         """The names of the loop's index, set to zero, and of its count, which is not negative."""
@@ -188,14 +194,20 @@ class LanesPrinter(MemoryPrinter):
         """Reads a block of steps for each lane, and then takes those steps one by one."""
         lanes, steps = self.lanes, max(map(self.block_steps, loads))
         index, count = self._start(loop)
-        rows = {load: self.start_rows(load, count, steps, prefetches=self._has_next_gang) for load in loads}
+        falling = [load for load in loads if (as_number(stride(load.address, (loop.index,), ())) or 0) < 0]
+        rows = {
+            load: self.start_rows(load, count, -steps if load in falling else steps, prefetches=self._has_next_gang)
+            for load in loads
+        }
         first = self.local("unsigned long", "first")
         with self._in_steps(index, count, steps):
             values = {
                 (load, part): [
                     column
                     for step in range(0, steps, self.block_steps(load))
-                    for column in self.load_block(load, rows[load].starts[part * lanes.width :], step)
+                    for column in self.load_block(
+                        load, rows[load].starts[part * lanes.width :], step, falls=load in falling
+                    )
                 ]
                 for load in loads
                 for part in range(lanes.parts)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from xcc.codegen.addresses import mentions, split, stride
+from xcc.codegen.addresses import LINE_BYTES, mentions, split, stride
 from xcc.codegen.aliasing import is_private, type_of
 from xcc.codegen.c_printer import Externals, bare, c_type
 from xcc.codegen.vector_printer import VectorPrinter
@@ -13,7 +13,6 @@ from xcc.ir.nodes import Expr, Load, Op, Opcode, Store, Type, Var
 from xcc.ir.walk import variables
 
 _BLOCK_BYTES = 16  # shuffles within 16 bytes are the cheap ones in every instruction set
-_LINE_BYTES = 64
 _ADDRESS_ARITHMETIC = (Opcode.PTRADD, Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.SEXT, Opcode.ZEXT)
 
 # `flags` is a vector type of _Bool, and `type` is that of an element in memory.
@@ -205,7 +204,7 @@ class MemoryPrinter(VectorPrinter):
         return min(_BLOCK_BYTES // load.target.type.size, self.lanes.width)
 
     def start_rows(self, load: Load, count: str, steps: int, *, prefetches: bool) -> Rows:
-        """Prepares a loop of `count` steps to read `steps` at a time. Expects to be at step zero."""
+        """Prepares a loop of `count` steps to read `steps` at a time, backwards if negative. Expects step zero."""
         lanes, size = self.lanes, load.target.type.size
         places = [(part, lane) for part in range(lanes.parts) for lane in range(lanes.width)]
         if not stride(load.address, lanes.counters, lanes.gang.varying):
@@ -220,7 +219,7 @@ class MemoryPrinter(VectorPrinter):
         pointers = [self.saved(Type.PTR, self.in_lane(load.address, *at)) for at in places[::4]]
         reaches = ("", f" + {pitch}", f" + 2 * {pitch}", f" + {triple}")
         advance = [f'{pointer} += {size * steps}; __asm__("" : "+r"({pointer}));' for pointer in pointers]
-        if prefetches:
+        if prefetches and steps > 0:
             advance += self._start_prefetch(load, f"(unsigned long){pitch} < {2 * size}ul * {count}", steps)
         return Rows([pointer + reach for pointer in pointers for reach in reaches], advance)
 
@@ -234,12 +233,14 @@ class MemoryPrinter(VectorPrinter):
         block = load.target.type.size * steps * self.lanes.width * self.lanes.parts
         self.line(f"{ahead} = (unsigned long){self.in_lane(load.address, self.lanes.parts, 0)};")
         self.line(f"{pace} = {is_dense} ? {block} : 0;")
-        fetches = [f"__builtin_prefetch((char *)({ahead} + {at}));" for at in range(0, block, _LINE_BYTES)]
+        fetches = [f"__builtin_prefetch((char *)({ahead} + {at}));" for at in range(0, block, LINE_BYTES)]
         return [*fetches, f"{ahead} += {pace};"]
 
-    def load_block(self, load: Load, starts: list[str], first_step: int) -> list[str]:
+    def load_block(self, load: Load, starts: list[str], first_step: int, *, falls: bool) -> list[str]:
         """The values of `load` for `block_steps` steps, from `first_step` on, in the lanes that are at `starts`."""
         kind, width, side = load.target.type, self.lanes.width, self.block_steps(load)
+        if falls:
+            return self.load_block(load, starts, 1 - side - first_step, falls=False)[::-1]
         type_name, piece = self.vector_type(kind), self.vector_type(kind, width=side, in_memory=True)
 
         def joined(lanes: range) -> str:

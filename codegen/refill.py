@@ -11,14 +11,14 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from xcc.codegen.addresses import mentions
-from xcc.codegen.lanes import TYPICAL_COUNT, is_domain_error, trips
+from xcc.codegen.interchange import may_reorder
+from xcc.codegen.lanes import TYPICAL_COUNT, trips
 from xcc.codegen.liveness import Liveness
 from xcc.codegen.tidy import may_fault, size_of
 from xcc.ir.build import Names, const, i64, negate, op
 from xcc.ir.nodes import (
     FALSE,
     TRUE,
-    Alloc,
     Assign,
     Block,
     Body,
@@ -44,7 +44,7 @@ _LEAST_STEP = 60  # statements and operations, beside which the scheduler's test
 
 
 def refilled(loop: For, uneven: Collection[int], names: Names) -> For | None:
-    """A loop over lanes that share the iterations of `loop`; any positive count will do for it.
+    """A loop over lanes that share the iterations of `loop`. Its count is a new variable, for their number.
 
     `uneven` are the labels that lanes across `loop` would leave at different times.
     """
@@ -52,10 +52,8 @@ def refilled(loop: For, uneven: Collection[int], names: Names) -> For | None:
     inner = [stmt for stmt in listed if isinstance(stmt, For | Loop)]
     if len(inner) != 1 or trips(hot := inner[0]) < TYPICAL_COUNT or breaks_out(hot.body).isdisjoint(uneven):
         return None
-    for stmt in listed:
-        is_ordered = isinstance(stmt, Call) and stmt.sets_errno and not is_domain_error(stmt)
-        if is_ordered or isinstance(stmt, Alloc) or (isinstance(stmt, If) and may_fault(stmt.condition)):
-            return None
+    if not may_reorder(loop.body) or any(isinstance(stmt, If) and may_fault(stmt.condition) for stmt in listed):
+        return None
     if size_of(hot.body) < _LEAST_STEP or _accesses_by_lane(hot.body, assigned_in((loop,))):
         return None
     return _Scheduler(hot, names).around(loop)
@@ -93,7 +91,7 @@ class _Scheduler:
         body = (Assign(self._has_left, TRUE), Assign(self._is_begun, FALSE), rounds)
         unset = (Liveness(body).at_start - Liveness((loop,)).at_start).intersection(assigned_in(body))
         zeros = (Assign(var, const(var.type, 0)) for var in sorted(unset, key=lambda var: var.name))
-        return For(loop.label, lane, i64(TYPICAL_COUNT), (*zeros, *body), True, loop.loc)
+        return For(loop.label, lane, names.var("lanes", Type.I64), (*zeros, *body), True, loop.loc)
 
     def _resumable(self, body: Body, hot: Stmt, start: Body) -> Body:
         """`body`, but a lane whose iteration has begun goes straight to the place of the inner loop."""

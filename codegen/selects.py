@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from xcc.codegen.addresses import mentions
-from xcc.codegen.tidy import may_fault
+from xcc.codegen.tidy import may_fault, without_promises
 from xcc.ir.build import Names, op
 from xcc.ir.nodes import Assign, Body, Const, Expr, If, Op, Opcode, Stmt, Store, Var
 from xcc.ir.walk import assigned_in, rewrite, subexpressions, substitute
@@ -67,7 +67,7 @@ def _converted(branch: If, names: Names) -> Body | None:
         values: dict[Var, Expr] = {}
         for stmt in way:
             assert isinstance(stmt, Assign)
-            value = _without_promises(substitute(stmt.value, values))
+            value = without_promises(substitute(stmt.value, values))
             if not isinstance(value, Const):
                 result.append(Assign(own := names.var(stmt.target.name, value.type), value))
                 value = own
@@ -78,7 +78,3 @@ def _converted(branch: If, names: Names) -> Body | None:
     for var in then | otherwise:
         result.append(Assign(var, op(C.SELECT, condition, then.get(var, var), otherwise.get(var, var))))
     return (*result, *ending)
-
-
-def _without_promises(expr: Expr) -> Expr:
-    return Op(expr.code, expr.type, tuple(map(_without_promises, expr.args))) if isinstance(expr, Op) else expr

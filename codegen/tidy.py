@@ -7,13 +7,30 @@ values that cannot be looked into, so a pass can judge it without following defi
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from xcc.ir.build import DIVISIONS, Names
-from xcc.ir.nodes import Alloc, Assign, Block, Body, Break, Call, Const, Expr, For, If, Load, Loop, Op, Stmt, Store, Var
+from xcc.ir.build import DIVISIONS
+from xcc.ir.nodes import (
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Break,
+    Call,
+    Const,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.walk import (
-    assigned_in,
     breaks_out,
     falls_through,
     map_bodies,
@@ -27,6 +44,8 @@ from xcc.ir.walk import (
     targets,
     variables,
 )
+
+PREFETCH = "__builtin_prefetch"  # the name of a `Call`, whose result means nothing
 
 _LARGEST_EXPANSION = 64  # nodes
 
@@ -42,6 +61,15 @@ def may_fault(expr: Expr) -> bool:
 
 def is_risky_division(node: Op) -> bool:
     return node.code in DIVISIONS and not (isinstance(node.args[1], Const) and node.args[1].signed > 0)
+
+
+def without_promises(expr: Expr) -> Expr:
+    """`expr`, for a place where the program would not have evaluated it."""
+    return Op(expr.code, expr.type, tuple(map(without_promises, expr.args))) if isinstance(expr, Op) else expr
+
+
+def prefetch(address: Expr) -> Call:
+    return Call((Var(".prefetched", Type.I32),), PREFETCH, (address,), sets_errno=False)
 
 
 def size_of(body: Body) -> int:
@@ -66,13 +94,6 @@ def renamed(body: Body, values: Mapping[Var, Expr], labels: Mapping[int, int]) -
         return (stmt,)
 
     return rewrite(body, visit)
-
-
-def copied(body: Body, names: Names, kept: Collection[Var] = (), values: Mapping[Var, Expr] | None = None) -> Body:
-    """`body` with labels of its own, and variables of its own but for those `kept`."""
-    fresh = {var: names.var(var.name, var.type) for var in assigned_in(body) if var not in kept}
-    labels = {stmt.label: names.label() for stmt in statements(body) if isinstance(stmt, Block | Loop | For)}
-    return renamed(body, {**fresh, **(values or {})}, labels)
 
 
 class _Propagation:
@@ -127,7 +148,9 @@ class _Propagation:
 
 
 def _is_pure(stmt: Stmt) -> bool:
-    return isinstance(stmt, Assign | Load | Alloc) or (isinstance(stmt, Call) and not stmt.sets_errno)
+    if isinstance(stmt, Call):
+        return not stmt.sets_errno and stmt.name != PREFETCH
+    return isinstance(stmt, Assign | Load | Alloc)
 
 
 def _without_dead_code(body: Body) -> Body:

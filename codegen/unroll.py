@@ -7,10 +7,21 @@ from dataclasses import replace
 from xcc.codegen.addresses import mentions
 from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
-from xcc.codegen.tidy import copied, renamed, size_of
+from xcc.codegen.tidy import renamed, size_of
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Block, Body, Break, Const, Expr, For, Loop, Opcode, Stmt, Var
-from xcc.ir.walk import assigned_in, bodies, breaks_out, map_bodies, operands, read_in, rewrite, statements, targets
+from xcc.ir.walk import (
+    assigned_in,
+    bodies,
+    breaks_out,
+    copied,
+    map_bodies,
+    operands,
+    read_in,
+    rewrite,
+    statements,
+    targets,
+)
 
 _LARGEST_UNROLLED = 400  # statements and operations
 

@@ -99,6 +99,8 @@ static inline int64_t random_below(uint64_t *state, int64_t bound)
     return (int64_t)((bits ^ bits >> 31) % (uint64_t)bound);
 }
 
+enum { WIDEST_GANG = 64 }; /* iterations that a kernel runs in lanes at once */
+
 static inline int floor_log2(int64_t positive)
 {
     return 63 - __builtin_clzll((uint64_t)positive);

@@ -269,6 +269,9 @@ static void cut_for_sharing(struct pass *pass, const struct slice *slice, int64_
     pass->granule = max64(granule, 1);
     while (divide_up(count, pass->granule) < least_units)
         pass->granule = divide_up(pass->granule, 2);
+    /* One wider than any gang is only a size worth having, so it is cut to give each thread as many. */
+    if (pass->granule > WIDEST_GANG)
+        pass->granule = round_up(divide_up(count, round_up(divide_up(count, pass->granule), seats)), 8);
     pass->granules = divide_up(count, pass->granule);
     pass->task.seats = (int)seats;
     pass->task.units = (int)clamp64(units, least_units, pass->granules);

@@ -63,9 +63,11 @@ static void lead(struct trial *trial, enum trial_stage stage)
 static void race(struct trial *trial, int above)
 {
     int64_t telling = scaled(TELLING_TIME, RATE_ITERATIONS, trial->rates[top_form(trial)]);
+    /* A form that works in cache blocks may be fifty times as fast as the plain loop. */
+    int64_t plain_share = trial->menu->granules[top_form(trial)] > WIDEST_GANG ? 2048 : 64;
     for (int form = above - 1; form >= 0; form--) {
         int64_t size = shared_size(trial, form, max64(trial->count / 1024, telling));
-        if (size <= iterations_left(trial) / (form == 0 ? 64 : 16)) {
+        if (size <= iterations_left(trial) / (form == 0 ? plain_share : 16)) {
             set_slice(trial, TRIAL_RIVAL, shared_if_possible(trial, form), size);
             return;
         }

@@ -118,16 +118,21 @@ def address(base, *terms, plus=0):
 
 def unit_of(plans, arch="x86_64"):
     return emit_kernels(
-        [(f"loop{k}", plan) for k, plan in enumerate(plans)], Target(arch, frozenset()), ABI, 1 << 30, Options()
+        [(f"loop{k}", plan) for k, plan in enumerate(plans)],
+        Target(arch, frozenset()),
+        ABI,
+        1 << 30,
+        Options(),
     )
 
 
-def run_kernels(plans, folder, n=19):
+def run_kernels(plans, folder, n=19, arch="x86_64"):
     """For each plan, {(form, isa): a hash of all that the kernel did}.
 
     The AVX-512 kernels lose their target attribute, so that their logic runs on any machine.
+    Those for AArch64, which have 16-byte vectors, need none.
     """
-    text = unit_of(plans).text
+    text = unit_of(plans, arch).text
     text = re.sub(r', target\("[^"]*avx512[^"]*"\)', "", text)
     if support.call(["uname", "-m"]).stdout.strip() != b"x86_64":
         text = re.sub(r', target\("[^"]*"\)', "", text)

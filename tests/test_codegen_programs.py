@@ -111,8 +111,8 @@ int main(void)
         f(c, doubles(m * p), doubles(p * n), m, n, p);
         SHOW(c, m * n);
     }
-    double *c = doubles(7 * 9); /* too long to pack */
-    f(c, doubles(7 * 17000), doubles(17000 * 9), 7, 9, 17000);
+    double *c = doubles(7 * 9); /* several runs of steps */
+    f(c, doubles(7 * 1700), doubles(1700 * 9), 7, 9, 1700);
     SHOW(c, 7 * 9);
 }"""
 for order, nest in {
@@ -201,7 +201,7 @@ int main(void)
 )
 
 PROGRAMS["a state in memory, and private arrays of constant subscripts"] = (
-    ["SIMD across iterations"],
+    ["refilling lanes"],
     r"""
 static void slope(const double *s, double *ds) { ds[0] = s[1]; ds[1] = s[2]; ds[2] = s[0] * s[1] - s[2]; }
 KERNEL int f(double *states, int n, int limit)
@@ -347,6 +347,125 @@ int main(void)
 }""",
 )
 
+PROGRAMS["triangles, and a product within one array"] = (
+    ["packed cache blocks"],
+    r"""
+KERNEL void f(double *c, const float *a, int n, int p)
+{
+    for (int i = 0; i < n; i++) /* HERE */
+        for (int j = i; j < n; j++) {
+            double sum = 0;
+            for (int k = 0; k < p; k++) sum += a[k * n + i] * a[k * n + j];
+            c[i * n + j] = exp(sum * 100) > 2 ? sum : 0;
+        }
+}
+KERNEL void trailing(float (*a)[64], int first, int rows, int cols)
+{
+    for (int i = first; i < first + rows; i++)
+        for (int j = first; j < first + cols; j++)
+            for (int k = 0; k < 20; k++) a[i][j] -= a[i][k] * a[k][j];
+}
+int main(void)
+{
+    EACH(n, 1, 5, 8, 9, 191, 193, 400) EACH(p, 0, 3, 260) {
+        double *c = doubles(n * n);
+        errno = 0;
+        f(c, floats(n * p), n, p);
+        printf("%d\n", errno);
+        SHOW(c, n * n);
+    }
+    EACH(first, 19, 20) EACH(rows, 1, 2, 44) EACH(cols, 1, 2, 44) {
+        float *a = floats(64 * 64);
+        trailing((void *)a, first, rows, cols);
+        SHOW(a, 64 * 64);
+    }
+}""",
+)
+
+PROGRAMS["a sort and a compaction in each lane"] = (
+    ["SIMD across iterations"],
+    r"""
+KERNEL void f(float *out, const float *in, int n, int m)
+{
+    float *v = guarded(m * sizeof *v);
+    for (int p = 0; p < n; p++) { /* HERE */
+        for (int i = 0; i < m; i++) v[i] = in[i * n + p];
+        for (int i = 1; i < m; i++) {
+            float key = v[i];
+            int j = i;
+            for (; j > 0 && v[j - 1] > key; j--) v[j] = v[j - 1];
+            v[j] = key;
+        }
+        int kept = 0;
+        for (int i = 0; i < m; i++)
+            if (fabsf(v[i]) < 0.5f) v[kept++] = v[i];
+        float sum = 0;
+        for (int i = 0; i < kept; i++) sum = sum * 0.5f + v[i];
+        out[p] = sum;
+    }
+    SHOW(v, m * (n > 0));
+}
+int main(void)
+{
+    EACH(n, SIZES, 700) EACH(m, 1, 2, 17) {
+        float *out = floats(n);
+        f(out, floats(n * m), n, m);
+        SHOW(out, n);
+    }
+}""",
+)
+
+PROGRAMS["clamped bytes, a small table and a count"] = (
+    ["SIMD across the loop at line"],
+    r"""
+float weights[5][2] = {{1, 2}, {3, 4}, {5, 6}, {7, 8}, {9, 10}};
+KERNEL int f(float *out, const unsigned char *in, int w, int h, int radius)
+{
+    int bright = 0;
+    for (int y = 0; y < h; y++) /* HERE */
+        for (int x = 0; x < w; x++) {
+            float sum = 0;
+            for (int d = -radius; d <= radius; d++) {
+                int level = in[y * w + (x + d < 0 ? 0 : x + d >= w ? w - 1 : x + d)];
+                sum += level * weights[level & 3][1];
+            }
+            if (sum > 900) bright++;
+            out[y * w + x] = sum;
+        }
+    return bright;
+}
+int main(void)
+{
+    EACH(w, SIZES) EACH(radius, 0, 2, 40) {
+        float *out = floats(w * 20);
+        printf("%d\n", f(out, bytes(w * 20), w, 20, radius));
+        SHOW(out, w * 20);
+    }
+}""",
+)
+
+PROGRAMS["rows that every iteration reads are inspected"] = (
+    ["plain loop"],
+    r"""
+KERNEL void f(float *out, float **own, float **all, int n, int k)
+{
+    for (int i = 0; i < n; i++) { /* HERE */
+        float sum = 0;
+        for (int c = 0; c < k; c++) sum += own[i][0] * all[c][0];
+        out[i] = sum;
+    }
+}
+int main(void)
+{
+    EACH(overlap, 0, 1, 2) {
+        float *out = floats(300), *own[300], *all[3] = {floats(1), floats(1), overlap == 1 ? out + 5 : floats(1)};
+        for (volatile int i = 0; i < 300; i++) own[i] = overlap == 2 && i == 200 ? out + 5 : floats(1);
+        f(out, own, all, 300, 3);
+        SHOW(out, 300);
+    }
+}""",
+)
+
 
 def written(name, tmp_path):
     """The program's file, and the line of its marked loop."""
@@ -358,7 +477,9 @@ def written(name, tmp_path):
 def check(name, tmp_path, flags):
     source, line = written(name, tmp_path)
     expected = support.run(support.build_reference(source, tmp_path / "reference", flags))
-    result = support.run(support.build_xcc(source, tmp_path / "program", flags), env=support.SHUFFLED)
+    result = support.run(
+        support.build_xcc(source, tmp_path / "program", (*flags, "-fxcc-workers=cpu")), env=support.SHUFFLED
+    )
     assert expected.status == 0
     assert result.result == expected.result
     (loop,) = (loop for loop in result.loops if loop["line"] == line)
@@ -383,3 +504,29 @@ def test_the_audit_names_each_form(tmp_path):
         "SIMD across iterations, with loads transposed",
         "SIMD across distant iterations, with loads transposed",
     ]
+
+
+def test_a_loop_over_frames_leaves_the_work_to_its_callee(tmp_path):
+    text = r"""
+static void shade(float *out, int n, float gain)
+{
+    for (int i = 0; i < n; i++) { /* inner */
+        float x = i;
+        for (int k = 0; k < n / 1000; k++) x = x * gain + 1;
+        out[i] = x;
+    }
+}
+int main(int argc, char **argv)
+{
+    int n = 50000 * argc;
+    float *out = floats(n), total = 0;
+    for (int frame = 0; frame < 6; frame++) { /* outer */
+        shade(out, n, 0.1f * frame);
+        total += out[n - 1];
+    }
+    printf("%a\n", total);
+}"""
+    (tmp_path / "program.c").write_text(text := PRELUDE + text)
+    loops = support.run(support.build_xcc(tmp_path / "program.c", tmp_path / "program", ("-O2",)), env={}).loops
+    runs = {text.splitlines()[loop["line"] - 1].split()[-2]: loop["parallel_runs"] for loop in loops}
+    assert runs["outer"] == 0 < runs["inner"]
