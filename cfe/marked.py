@@ -15,11 +15,8 @@ from xcc.cfe.tokens import LINE_MARKER, Source
 
 BEGIN, END = "__xcc_begin", "__xcc_end"
 
-# Without lifetime markers, `continue` and `break` are plain branches.
-FLAGS = (
-    "-g", "-gcolumn-info", "-fno-discard-value-names",
-    "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-lifetime-markers",
-)  # fmt: skip
+# For `clang -cc1`. Without lifetime markers, `continue` and `break` are plain branches.
+FLAGS = ("-debug-info-kind=constructor", "-dwarf-version=5", "-disable-llvm-passes", "-disable-lifetime-markers")
 
 # Flag 3 makes it all a system header, where no warning is an error. The next line is line 2.
 _PREAMBLE = f'# 2 "xcc" 3\nvoid {BEGIN}(int); void {END}(int);\n'

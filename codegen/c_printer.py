@@ -8,6 +8,7 @@ is a name, a cast or in parentheses, so no rule of precedence is needed to nest 
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
+from xcc.ir.verdict import NOWHERE, Loc
 
 C = Opcode
 
@@ -81,6 +83,17 @@ def declaration(type_name: str, name: str) -> str:
 def c_string(data: bytes) -> str:
     """A literal of any bytes. Octal escapes have a fixed length, and `?` could start a trigraph."""
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data) + '"'
+
+
+def _place_of(stmt: Stmt) -> Loc:
+    if isinstance(stmt, Load | Store | Copy | Fill):
+        return stmt.site.loc
+    return stmt.loc if isinstance(stmt, For | Loop | Call | Alloc) else NOWHERE
+
+
+def line_note(loc: Loc, *, is_loop: bool = False) -> str:
+    """A comment for the end of a line. A loop's holds for each function after it, until that has its own."""
+    return f"// {'the loop at ' * is_loop}line {loc.line} {c_string(os.fsencode(loc.file))}"
 
 
 def bare(text: str) -> str:
@@ -187,6 +200,7 @@ class Printer:
         self._taken: set[str] = set()
         self._loops: list[int | None] = []  # what `break` would leave
         self._storage: dict[Var, str] = {}
+        self._note = self._last_note = ""  # of the user's line
 
     def fresh(self, like: str) -> str:
         """The number at the end keeps a name apart from keywords, functions and our own names."""
@@ -213,6 +227,8 @@ class Printer:
         return declaration(c_type(var.type), self._names[var])
 
     def line(self, text: str) -> None:
+        if self._note != self._last_note and "\n" not in text:
+            text, self._last_note = f"{text}  {self._note}", self._note
         self._lines.append("    " * self._indent + text)
 
     @contextmanager
@@ -250,6 +266,8 @@ class Printer:
 
     def body(self, body: Body) -> None:
         for stmt in body:
+            if self.externals is not None and (place := _place_of(stmt)).line:
+                self._note = line_note(place)
             self.statement(stmt)
 
     def statement(self, stmt: Stmt) -> None:

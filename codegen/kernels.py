@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from xcc.codegen.addresses import known_factors, split
 from xcc.codegen.aliasing import accesses
-from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration
+from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration, line_note
 from xcc.codegen.effort import Effort, coolness, effort_for, yielding
 from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Kernel, Tile, choose_kernels
@@ -22,6 +22,7 @@ from xcc.codegen.guard_printer import GuardPrinter
 from xcc.codegen.inspecting import without_repeated_checks
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
+from xcc.codegen.source_lines import without_notes
 from xcc.codegen.storage import Area
 from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
@@ -177,12 +178,12 @@ class _LoopWriter:
         describing = device.functions(self.devices.plan, self._survey, self._names) if self.devices.plan else ""
         pieces["prepare"] = self._prepare()  # last, when the others have asked for their members
         functions = "\n".join([*kernels, *filter(None, pieces.values())])
-        identity = hashlib.sha256(functions.replace(self._prefix, "").encode()).hexdigest()[:16]
+        identity = hashlib.sha256(without_notes(functions).replace(self._prefix, "").encode()).hexdigest()[:16]
         info = self._info([name for name, text in pieces.items() if text], identity)
         if self.devices.plan:
             codes = [code for codes in self.devices.codes.values() for code in codes]
             functions = "\n".join([functions, describing, device.tables(self.devices.plan, codes)])
-        return "\n".join([self._frame_type(), functions, info, self._entries()])
+        return "\n".join([line_note(plan.loc, is_loop=True), self._frame_type(), functions, info, self._entries()])
 
     def _tile_loop(self, body: Body) -> For:
         step = self._names.var("step", Type.I64)

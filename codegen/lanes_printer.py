@@ -220,7 +220,7 @@ class LanesPrinter(MemoryPrinter):
                         for part in range(lanes.parts):
                             self.line(f"{self.vector_name(stmt.target, part)} = {values[stmt, part][step]};")
                     else:
-                        self.statement(stmt)
+                        self.body((stmt,))
             self.line(f"{index} = {first};")
             for line in (line for load in loads for line in rows[load].advance):
                 self.line(line)

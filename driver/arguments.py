@@ -15,7 +15,7 @@ WORKERS_WITH_KERNELS = ("cpu", "cuda", "vulkan", "webgpu")
 # Options whose next argument could be mistaken for an option or an input.
 _TAKES_VALUE = frozenset(
     """-o -x -l -L -I -D -U -MF -MT -MQ -MJ -include -imacros -mllvm -Xlinker -Xclang -Xassembler -Xpreprocessor
-    --sysroot -target""".split()
+    --sysroot -target -isystem -iquote -idirafter -isysroot -include-pch -B -T -u -z -e --param""".split()
 )
 _MAKES_NO_CODE = frozenset(
     ["-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "-dumpversion", "-dumpmachine"]
@@ -28,6 +28,7 @@ class Arguments:
 
     `own` are xcc's flags, and `clang` is the rest. `words` is that with response files expanded,
     and `options` is `words` with each option paired with its separate value, or with "".
+    `gcc` is `clang` as it was given, before `-fxcc-fallback` changed it.
     """
 
     def __init__(self, argv: list[str]) -> None:
@@ -35,6 +36,7 @@ class Arguments:
         self.fast_math: bool | None = None  # -fxcc-math
         self.workers: tuple[str, ...] = WORKERS_WITH_KERNELS
         self.emit = ""
+        self.falls_back = False  # -fxcc-fallback=gcc
         self.remark_passed = False
         self.remark_missed = False
         self.own: list[str] = []
@@ -59,6 +61,18 @@ class Arguments:
             self.words += kept
             # A response file stays one if it can: it may be there to keep the command short.
             self.clang += [argument] if kept == expanded else kept
+        self.gcc = self.clang
+        if self.falls_back:
+            self._leave_out_gccs_flags()
+
+    def _leave_out_gccs_flags(self) -> None:
+        from xcc.driver.gcc_flags import FOR_CLANG, is_tuning
+
+        kept = [pair for pair in self.options if not is_tuning(*pair)]
+        if kept != self.options:
+            self.options = kept
+            self.clang = self.words = [word for pair in kept for word in pair[: 1 + (pair[0] in _TAKES_VALUE)]]
+        self.clang = self.plus(list(FOR_CLANG))
 
     def _take_own_flag(self, word: str) -> bool:
         if not word.startswith(("-fxcc", "-fno-xcc")) and word not in ("-Rpass=xcc", "-Rpass-missed=xcc"):
@@ -84,9 +98,14 @@ class Arguments:
             if not value:
                 raise UsageError(f"'{word}' needs a directory, as in '-fxcc-emit=DIR'")
             self.emit = value
+        elif name == "-fxcc-fallback":
+            if value not in ("gcc", "none"):
+                raise UsageError(f"invalid value '{value}' in '{word}': expected 'gcc' or 'none'")
+            self.falls_back = value == "gcc"
         else:
             raise UsageError(
-                f"unknown argument '{word}': xcc's flags are -fxcc, -fno-xcc, -fxcc-math, -fxcc-workers and -fxcc-emit"
+                f"unknown argument '{word}': xcc's flags are -fxcc, -fno-xcc, -fxcc-math, -fxcc-workers, -fxcc-emit"
+                " and -fxcc-fallback"
             )
         return True
 
@@ -101,6 +120,10 @@ class Arguments:
         """`clang`, with `flags` as the last options."""
         end = self.clang.index("--") if "--" in self.clang else len(self.clang)
         return [*self.clang[:end], *flags, *self.clang[end:]]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [option for option, _ in self.options if option == "-" or not option.startswith("-")]
 
     @property
     def is_probe(self) -> bool:

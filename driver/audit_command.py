@@ -10,6 +10,7 @@ from xcc.audit.text import render_text
 from xcc.driver import pipeline
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import UsageError, tell
+from xcc.driver.fallback import verdicts_under_gcc
 from xcc.driver.jobs import list_jobs
 from xcc.driver.session import Session, is_plain_file, run_session
 from xcc.driver.toolchain import Toolchain, find_toolchain
@@ -70,7 +71,13 @@ def _files_and_flags(arguments: Arguments) -> tuple[list[str], list[str]]:
     ]
     if not files:
         raise UsageError(f"no C file to audit\n{_AUDIT_USAGE}")
-    flags = [word for pair in arguments.options if pair[0] not in (*files, "-o", "-S") for word in pair if word]
+    flags = [
+        word
+        for pair in Arguments(arguments.gcc).options
+        if pair[0] not in (*files, "-o", "-S")
+        for word in pair
+        if word
+    ]
     return list(dict.fromkeys(files)), flags + arguments.own
 
 
@@ -89,11 +96,14 @@ def _audit_file(
     units = list_jobs(session, toolchain.command, arguments.clang).units
     if not units:
         said = session.run(toolchain.command + arguments.plus(["-fsyntax-only", "-w"])).stderr
+        if (verdicts := verdicts_under_gcc(session, arguments, file, said)) is not None:
+            return verdicts
         return _rejected(file, said or os.fsencode(f"xcc: error: with these flags, '{file}' is not compiled as C\n"))
     original = session.temporary(".o")
     done = session.run(units[0].compile_original(original))
     if done.returncode:
-        return _rejected(file, done.stderr)
+        verdicts = verdicts_under_gcc(session, arguments, file, done.stderr)
+        return _rejected(file, done.stderr) if verdicts is None else verdicts
     return Unit(session, toolchain, arguments, units[0], 0).improve(original, explain=True).verdicts
 
 

@@ -55,11 +55,20 @@ _TARGET = re.compile(
     r"|msign-return-address.*|mbranch-.*|mguarded-control-stack|f(no-)?direct-access-external-data|ftls-model=.*"
     r"|femulated-tls|enable-tlsdesc|fmath-errno|fdenormal-fp-math.*|fgnuc-version=.*|resource-dir)"
 )
+_DEBUG_FORMAT = re.compile(
+    r"-(dwarf-version=.*|gdwarf64|debugger-tuning=.*|fdebug-(compilation-dir|prefix-map)=.*|gstrict-dwarf|gpubnames"
+    r"|ggnu-pubnames|split-dwarf-file)"
+)
 _FAST_MATH = re.compile(
     r"-(ffast-math|ffinite-math-only|menable-no-(infs|nans)|fapprox-func|funsafe-math-optimizations"
     r"|fno-signed-zeros|mreassociate|freciprocal-math)"
 )
 _KERNEL_FLAGS = ("-std=gnu17", "-O2", "-vectorize-loops", "-vectorize-slp", "-ffp-contract=off", "-relaxed-aliasing")
+
+_HIDES_FROM_ANALYSIS = (
+    *("-discard-value-names", "-debug-info-kind=", "-debug-info-macro", "-fdebug-prefix-map=", "-gno-column"),
+    *("-dwarf-version=", "-gembed-source", "-gdwarf64"),
+)
 
 # A launch makes its function look larger, and clang would then inline it less often than it
 # does the original. This attribute of LLVM's inliner makes each of the host's two calls into
@@ -142,23 +151,31 @@ class Job:
         return [*self._without(_MACROS), *_QUIET, *undefined, *flags, action, "-o", str(output), *source]
 
     def for_analysis(self) -> "Job":
-        """The same job, with debug information that gives places as diagnostics do."""
-        return Job(tuple(word for word in self.words if not word.startswith(("-fdebug-prefix-map=", "-gno-column"))))
+        """The same job, with the names of values, and without its own choices of debug information."""
+        return Job(tuple(word for word in self.words if not word.startswith(_HIDES_FROM_ANALYSIS)))
 
     @property
     def is_frugal(self) -> bool:
         """Whether the user asked for a quick compile or for small code, more than for speed."""
         return self.level in ("1", "s", "z", "g")
 
-    def compile_kernels(self, text: Path, output: Path) -> list[str]:
-        """Compiles kernels to bitcode with xcc's flags, for this job's target."""
+    @property
+    def has_debug_information(self) -> bool:
+        return any(flag.startswith("-debug-info-kind=") for flag in self.flags)
+
+    def compile_kernels(self, output: Path) -> list[str]:
+        """Compiles kernels, from standard input, to bitcode with xcc's flags, for this job's target."""
         flags = self.flags
         shared = self._only(_TARGET) + (self._only(_FAST_MATH) if "-ffast-math" in flags else [])
         # The merged module goes through the host's passes, so run them here only if those are too weak.
         host_vectorises = self.level in ("2", "3", "fast") and {"-vectorize-loops", "-vectorize-slp"} <= set(flags)
         passes = ["-disable-llvm-passes"] if host_vectorises or self.is_frugal else []
         own = [*_KERNEL_FLAGS, *_AS_IF_ABSENT, *passes, "-DXCC_MERGED", "-discard-value-names", "-disable-free", "-w"]
-        return [*self.words[:2], *shared, *own, "-emit-llvm-bc", "-o", str(output), "-x", "c", str(text)]
+        if self.has_debug_information:
+            # Their unit has the source's name, which addr2line may take for any line's.
+            own += ["-debug-info-kind=line-tables-only", "-gno-column-info", *self._only(_DEBUG_FORMAT)]
+            own += ["-main-file-name", self.source]
+        return [*self.words[:2], *shared, *own, "-emit-llvm-bc", "-o", str(output), "-x", "c", "-"]
 
 
 @dataclass(frozen=True, slots=True)

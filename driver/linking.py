@@ -33,6 +33,12 @@ def inputs_have_kernels(arguments: Arguments) -> bool:
     return any(map(_holds_stub, files)) or any(_holds_stub(_find_archive(name, folders)) for name in names)
 
 
+def plain_command(compiler: list[str], toolchain: Toolchain, arguments: Arguments) -> list[str]:
+    """The whole of a command in which xcc has no C to analyse."""
+    needs_runtime = may_add_runtime(arguments) and inputs_have_kernels(arguments)
+    return compiler + arguments.plus(runtime_flags(toolchain, arguments) if needs_runtime else [])
+
+
 def runtime_flags(toolchain: Toolchain, arguments: Arguments) -> list[str]:
     """What to add to the link. Without a runtime the program still works, sequentially."""
     try:
@@ -50,7 +56,7 @@ def runtime_libs(toolchain: Toolchain, arguments: Arguments) -> tuple[str, str, 
 
     target = [word for pair in arguments.options if pair[0].startswith(_TARGET_OPTIONS) for word in pair if word]
     try:
-        return f"-Wl,-u,{ANCHOR}", str(runtime_archive(toolchain.command + target)), "-lpthread"
+        return f"-Wl,-u,{ANCHOR}", runtime_archive(toolchain.command + target), "-lpthread"
     except RuntimeBuildError as error:
         raise FaultError(str(error)) from None
 

@@ -5,24 +5,26 @@ Those are recognised from the arguments alone and handed to clang by `exec`, bef
 slow is imported. The rest goes to `build`.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which costs more than all the rest
 import os
-import signal
 import sys
 
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import FaultError, UsageError, tell
-from xcc.driver.linking import inputs_have_kernels, may_add_runtime, runtime_flags, runtime_libs
-from xcc.driver.toolchain import PROBING, find_toolchain
+from xcc.driver.linking import plain_command, runtime_libs
+from xcc.driver.skim import may_gain_kernels
+from xcc.driver.toolchain import PROBING, cache_folder, find_toolchain
 
 
 def main() -> int:
     if PROBING in os.environ:
         return 1
     # Python changes these, and the programs that it starts would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    _keep_bytecode()
     try:
         return _dispatch(sys.argv[1:])
     except UsageError as error:
@@ -49,16 +51,29 @@ def _dispatch(argv: list[str]) -> int:
             return _cc(Arguments(argv))
 
 
+def _keep_bytecode() -> None:
+    """Where Python may not keep it beside the sources, each command would compile all of xcc again."""
+    if sys.pycache_prefix is None and not os.path.exists(__spec__.cached or ""):
+        folder = os.path.join(cache_folder(), "python")
+        try:
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        except OSError:
+            return
+        if os.access(folder, os.W_OK):
+            sys.pycache_prefix, sys.dont_write_bytecode = folder, False
+
+
 def _cc(arguments: Arguments) -> int:
     toolchain = find_toolchain()
-    if arguments.may_analyse and not toolchain.lacks(arguments.words):
+    if arguments.falls_back:
+        from xcc.driver.fallback import build_with_fallback
+
+        return build_with_fallback(toolchain, arguments)
+    if may_gain_kernels(toolchain, arguments):
         from xcc.driver.build import build
 
         return build(toolchain, arguments)
-    needs_runtime = may_add_runtime(arguments) and inputs_have_kernels(arguments)
-    command = toolchain.command_for(arguments.words) + arguments.plus(
-        runtime_flags(toolchain, arguments) if needs_runtime else []
-    )
+    command = plain_command(toolchain.command_for(arguments.words), toolchain, arguments)
     try:
         os.execv(command[0], command)
     except OSError as error:

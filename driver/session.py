@@ -15,9 +15,9 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from pathlib import Path
 from types import FrameType
+from typing import Generic, TypeVar
 
 from xcc.driver.errors import FaultError, UsageError
 
@@ -25,15 +25,45 @@ _STACK_BYTES = 512 << 20  # address space; only the pages in use take memory
 _RECURSION_LIMIT = 100_000
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+_Result = TypeVar("_Result")
+
+
+class Task(Generic[_Result]):
+    """Work on a thread of its own, or done at once if the system has no thread to give."""
+
+    def __init__(self, work: Callable[[], _Result], otherwise: Callable[[], None] = lambda: None) -> None:
+        self._done = threading.Event()
+        self._error: BaseException | None = None
+        try:
+            threading.Thread(target=self._run, args=(work,), daemon=True).start()
+        except RuntimeError:  # a limit on threads or address space
+            otherwise()
+            self._run(work)
+
+    def _run(self, work: Callable[[], _Result]) -> None:
+        try:
+            self._value = work()
+        except BaseException as error:  # noqa: BLE001 - raised again by `result`
+            self._error = error
+        self._done.set()
+
+    def result(self) -> _Result:
+        # The kernel may hand a signal to another thread, which would not end an endless wait.
+        while not self._done.wait(0.1):
+            pass
+        if self._error is not None:
+            raise self._error
+        return self._value
+
 
 class Session:
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._child: subprocess.Popen[bytes] | None = None
+        self._children: list[subprocess.Popen[bytes]] = []
         self._scratch: Path | None = None
         self._names = 0
         self._unfinished: set[str] = set()
-        self.stdin: bytes | None = None  # if set, what every child reads
+        self.stdin: bytes | None = None  # if set, what a child reads unless it is given something else
 
     @property
     def scratch(self) -> Path:
@@ -74,14 +104,21 @@ class Session:
                 beside.unlink(missing_ok=True)
 
     def run(
-        self, command: Sequence[str], *, stdout: bool = True, stderr: bool = True, env: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str],
+        *,
+        stdout: bool = True,
+        stderr: bool = True,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
         """Runs a child to its end. The streams that are not captured are the user's."""
+        stdin = self.stdin if stdin is None else stdin
         with self._lock:
             try:
-                child = self._child = subprocess.Popen(
+                child = subprocess.Popen(
                     command,
-                    stdin=None if self.stdin is None else subprocess.PIPE,
+                    stdin=None if stdin is None else subprocess.PIPE,
                     stdout=subprocess.PIPE if stdout else None,
                     stderr=subprocess.PIPE if stderr else None,
                     env=env,
@@ -89,16 +126,17 @@ class Session:
                 )
             except OSError as error:
                 raise UsageError(f"cannot run '{command[0]}': {error.strerror}") from None
-        output, errors = child.communicate(self.stdin)
+            self._children.append(child)
+        output, errors = child.communicate(stdin)
         return subprocess.CompletedProcess(command, child.returncode, output or b"", errors or b"")
 
     def show(self, command: Sequence[str]) -> int:
         """Runs a child on the user's streams, and gives its status as a shell would."""
         return exit_status(self.run(command, stdout=False, stderr=False))
 
-    def check(self, step: str, command: Sequence[str]) -> bytes:
+    def check(self, step: str, command: Sequence[str], stdin: bytes | None = None) -> bytes:
         """The output of a step of xcc's own, which has no reason to fail."""
-        done = self.run(command)
+        done = self.run(command, stdin=stdin)
         if done.returncode:
             raise FaultError(f"{step} failed:\n{os.fsdecode(done.stderr).rstrip()}")
         return done.stdout
@@ -112,8 +150,8 @@ class Session:
         self._lock.acquire()
         for other in _SIGNALS:
             signal.signal(other, signal.SIG_IGN)
-        if self._child is not None:
-            _stop(self._child)
+        for child in self._children:
+            _stop(child)
         for output in self._unfinished:
             if is_plain_file(output):
                 with contextlib.suppress(OSError):
@@ -125,35 +163,21 @@ class Session:
 
 def run_session(work: Callable[[Session], int]) -> int:
     session = Session()
-    result: Future[int] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(work(session))
-        except BaseException as error:  # noqa: BLE001 - raised again on the main thread
-            result.set_exception(error)
-
     for number in _SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, session.abort)
     # A child may exit without reading all of its input.
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     usual_limit = sys.getrecursionlimit()
-    try:
-        sys.setrecursionlimit(_RECURSION_LIMIT)
-        threading.stack_size(_STACK_BYTES)
-        threading.Thread(target=run, daemon=True).start()
-    except RuntimeError:  # a limit on threads or address space
-        sys.setrecursionlimit(usual_limit)
-        run()
-    finally:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    threading.stack_size(_STACK_BYTES)
+
+    def run() -> int:
         threading.stack_size(0)
+        return work(session)
+
     try:
-        # The kernel may hand a signal to the other thread, which would not end an endless wait.
-        while not result.done():
-            with contextlib.suppress(TimeoutError):
-                result.exception(timeout=0.1)
-        return result.result()
+        return Task(run, otherwise=lambda: sys.setrecursionlimit(usual_limit)).result()
     finally:
         session.close()
 

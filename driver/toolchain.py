@@ -68,8 +68,21 @@ def find_toolchain() -> Toolchain:
     return Toolchain([best]) if best else _bundled()
 
 
+def find_gcc() -> str:
+    path = next((path for path in _on_path("gcc") if not _is_xcc(path)), None)
+    if path is None:
+        raise UsageError("clang rejects this command, and there is no 'gcc' on PATH for -fxcc-fallback=gcc")
+    return path
+
+
+def cache_folder() -> str:
+    """The XDG specification says to ignore a relative path."""
+    named = os.environ.get("XDG_CACHE_HOME", "")
+    return os.path.join(named if os.path.isabs(named) else os.path.expanduser("~/.cache"), "xcc")
+
+
 def _search_path() -> list[str]:
-    return [folder or "." for folder in os.get_exec_path()]
+    return [folder or "." for folder in os.environ.get("PATH", os.defpath).split(os.pathsep)]
 
 
 def _on_path(name: str) -> list[str]:
@@ -123,10 +136,9 @@ def _version(path: str) -> int:
         status = os.stat(path)
     except OSError:
         return 0
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     # One wrapper, such as ccache, may stand for several compilers, so the name counts too.
     key = f"{os.path.basename(path)}-{status.st_dev:x}-{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}"
-    entry = os.path.join(cache, "xcc", "versions", key)
+    entry = os.path.join(cache_folder(), "versions", key)
     try:
         return int(os.readlink(entry))
     except (OSError, ValueError):

@@ -5,15 +5,15 @@ analysis cannot even be imported then still builds.
 """
 
 import os
-import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from xcc.driver.arguments import Arguments
 from xcc.driver.eligibility import refusal_of_build
 from xcc.driver.errors import FaultError, UsageError, is_strict
-from xcc.driver.jobs import Job, list_jobs
-from xcc.driver.session import Session
+from xcc.driver.jobs import Job
+from xcc.driver.session import Session, is_plain_file
 from xcc.driver.symbols import risky_symbols
 from xcc.driver.toolchain import Toolchain
 from xcc.ir.options import Options
@@ -34,9 +34,12 @@ class Unit:
     arguments: Arguments
     job: Job
     number: int  # among the command's C files
+    clang_succeeds: Callable[[], bool] = lambda: True  # waits for the original compile, if that is still running
 
     def improve(self, original: Path | None, *, explain: bool) -> Result:
-        """`original` is clang's object, if it made one. Only with `explain` are there always verdicts."""
+        """`original` is where clang puts its object, if it makes one.
+
+        Only with `explain` are there always verdicts."""
         refusal = refusal_of_build(self.job, self.arguments)
         if self.job.source != "-" and not os.path.isfile(self.job.source):
             return Result(())  # a pipe, which the original compile has emptied
@@ -52,13 +55,14 @@ class Unit:
             raise
         except Exception as error:  # noqa: BLE001 - whatever our fault is, the user's build must survive it
             if is_strict():
+                import traceback
+
                 detail = str(error) if isinstance(error, FaultError) else traceback.format_exc().rstrip()
                 raise FaultError(f"{self.job.source}: {detail}") from None
             return Result(_after_fault(text, error) if explain else ())
 
     def _translate(self, text: bytes, original: Path | None) -> Result:
         from xcc.driver import pipeline
-        from xcc.driver.emit import emit
 
         chosen = self.arguments.fast_math
         fast_math = bool({"-ffast-math", "-mreassociate"} & set(self.job.flags)) if chosen is None else chosen
@@ -67,15 +71,19 @@ class Unit:
             fast_math, self.arguments.workers, simd=not self.job.is_frugal, strict=is_strict(), openmp=openmp
         )
         translation = pipeline.translate(text, self._to_llvm, options)
-        if self.arguments.emit:
+        if self.arguments.emit and self.clang_succeeds():
+            from xcc.driver.emit import emit
+
             emit(self.session, Path(self.arguments.emit), self.job.source, translation, text)
         if not translation.host:
             return Result(translation.verdicts)
 
+        from xcc.codegen.source_lines import with_line_markers
+
         session, job = self.session, self.job
         bitcode = session.temporary(".bc")
-        kernels = session.temporary(".c", os.fsencode(translation.kernels))
-        session.check("compiling the kernels", job.compile_kernels(kernels, bitcode))
+        listing = with_line_markers(translation.kernels) if job.has_debug_information else translation.kernels
+        session.check("compiling the kernels", job.compile_kernels(bitcode), stdin=os.fsencode(listing))
         # The first line marker names the unit in the symbol table and in debug information.
         marker = text[: text.find(b"\n") + 1]
         host = session.temporary(".i", (b"" if translation.host.startswith(marker) else marker) + translation.host)
@@ -92,7 +100,9 @@ class Unit:
             return output
 
         code = compile_host("-emit-obj")
-        if original is None:
+        if not self.clang_succeeds():
+            return Result(())
+        if original is None or not is_plain_file(str(original)):
             original = session.temporary(".o")
             session.check("compiling the source", job.compile_original(original))
         risky = risky_symbols(original, code, links_libm="m" in self.arguments.values("-l"))
@@ -104,12 +114,8 @@ class Unit:
         return Result(translation.verdicts, code, split_dwarf)
 
     def _to_llvm(self, text: bytes, flags: tuple[str, ...]) -> str:
-        """`flags` are the driver's, so clang is asked again what they make of this job."""
-        units = list_jobs(self.session, self.toolchain.command, self.arguments.plus(["-w", *flags])).units
-        if len(units) <= self.number:
-            raise FaultError(f"clang rejects the flags {' '.join(flags)}")
-        job = units[self.number].for_analysis()
-        command = job.compile_preprocessed(self.session.temporary(".i", text), "-emit-llvm", "-")
+        job = self.job.for_analysis()
+        command = job.compile_preprocessed(self.session.temporary(".i", text), "-emit-llvm", "-", *flags)
         return self.session.check("compiling the text for analysis", command).decode("latin-1")
 
 

@@ -4,23 +4,19 @@
 objects, with `-u ANCHOR` and `-pthread`. Its one member is `unity.c` compiled, in which all
 is static but ANCHOR, LIST_WORKERS and the entry points of xcc_abi.h; those are hidden.
 
-Every link imports this module, so what only a cache miss needs is imported on a miss.
+Every link imports this module, so what only a cache miss needs, `pathlib` included, is imported on a miss.
 """
-
-from __future__ import annotations
 
 import hashlib
 import os
 import stat
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 
 ANCHOR = "xcc_runtime_anchor"
 LIST_WORKERS = "xcc_list_workers"
 
-_SOURCES = Path(__file__).parent
 _SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end", LIST_WORKERS)
+_SOURCES = os.path.dirname(os.path.abspath(__file__))
 _WEBGPU_LIBRARY = "wgpu/resources/libwgpu_native-release.so"
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")
 
@@ -31,10 +27,15 @@ class RuntimeBuildError(OSError):
 
 def abi_header() -> str:
     """The text of xcc_abi.h."""
-    return (_SOURCES / "xcc_abi.h").read_text(encoding="utf-8")
+    return _source("xcc_abi.h").decode()
 
 
-def runtime_archive(compiler: Sequence[str]) -> Path:
+def _source(name: str) -> bytes:
+    with open(os.path.join(_SOURCES, name), "rb") as file:
+        return file.read()
+
+
+def runtime_archive(compiler: list[str]) -> str:
     """The runtime as built by `compiler`, a clang command that already holds the target's flags.
 
     The archive appears whole or not at all, so any number of builds may ask at once.
@@ -42,36 +43,37 @@ def runtime_archive(compiler: Sequence[str]) -> Path:
     """
     compiler = [*compiler, *_webgpu_flags()]
     name = f"runtime-{_cache_key(compiler)}.a"
-    for folder in _cache_folders():
-        if os.path.isfile(folder / name):
-            return folder / name
+    paths = [os.path.join(folder, name) for folder in _cache_folders()]
+    for path in paths:
+        if os.path.isfile(path):
+            return path
     contents = _archive(_compile(compiler))
-    for folder in _cache_folders():
-        if _publish(folder / name, contents):
-            return folder / name
-    folder = _private_folder()
-    if not _publish(folder / name, contents):
-        raise RuntimeBuildError(f"cannot write xcc's runtime to {folder}; set XDG_CACHE_HOME to a writable folder")
-    return folder / name
+    for path in paths:
+        if _publish(path, contents):
+            return path
+    path = os.path.join(_private_folder(), name)
+    if not _publish(path, contents):
+        raise RuntimeBuildError(f"cannot write xcc's runtime to {path}; set XDG_CACHE_HOME to a writable folder")
+    return path
 
 
-def webgpu_library() -> Path | None:
+def webgpu_library() -> str | None:
     """wgpu-native, in the `wgpu` package. Importing that, or even `importlib.util`, would slow every link."""
     candidates = (os.path.join(folder, _WEBGPU_LIBRARY) for folder in sys.path if os.path.isabs(folder))
-    return next((Path(path).resolve() for path in candidates if os.path.isfile(path)), None)
+    return next((os.path.realpath(path) for path in candidates if os.path.isfile(path)), None)
 
 
 def _webgpu_flags() -> list[str]:
     """The path goes into the runtime alone, so objects are the same wherever xcc is installed."""
     path = webgpu_library()
-    return [] if path is None else ['-DXCC_WGPU_WHEEL="' + "".join(f"\\{byte:03o}" for byte in bytes(path)) + '"']
+    return [] if path is None else ['-DXCC_WGPU_WHEEL="' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"']
 
 
-def _cache_key(compiler: Sequence[str]) -> str:
-    sources = sorted(path for path in _SOURCES.iterdir() if path.suffix in (".c", ".h"))
+def _cache_key(compiler: list[str]) -> str:
     digest = hashlib.sha256(repr((list(compiler), _program_stamp(compiler[0]), _FLAGS)).encode())
-    for path in sources:
-        digest.update(os.fsencode(path.name) + b"\0" + path.read_bytes() + b"\0")
+    for name in sorted(os.listdir(_SOURCES)):
+        if name.endswith((".c", ".h")):
+            digest.update(os.fsencode(name) + b"\0" + _source(name) + b"\0")
     return digest.hexdigest()[:32]
 
 
@@ -85,31 +87,31 @@ def _program_stamp(program: str) -> tuple[int, int] | None:
     return None
 
 
-def _cache_folders() -> list[Path]:
+def _cache_folders() -> list[str]:
     """Where an archive may be trusted, best first. The XDG specification says to ignore relative paths."""
     roots = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"))
-    folders = [Path(root, "xcc") for root in roots if os.path.isabs(root)][:1]
+    folders = [os.path.join(root, "xcc") for root in roots if os.path.isabs(root)][:1]
     return [*folders, _temporary_folder()] if _is_private(_temporary_folder()) else folders
 
 
-def _temporary_folder() -> Path:
+def _temporary_folder() -> str:
     root = os.environ.get("TMPDIR", "")
-    return Path(root if os.path.isabs(root) else "/tmp", f"xcc-{os.geteuid()}")
+    return os.path.join(root if os.path.isabs(root) else "/tmp", f"xcc-{os.geteuid()}")
 
 
-def _is_private(folder: Path) -> bool:
+def _is_private(folder: str) -> bool:
     """Whoever can write to the folder could put code into the user's programs."""
     try:
-        status = folder.lstat()
+        status = os.lstat(folder)
     except OSError:
         return False
     return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
 
-def _private_folder() -> Path:
+def _private_folder() -> str:
     folder = _temporary_folder()
     try:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        os.makedirs(folder, mode=0o700, exist_ok=True)
     except OSError as error:
         raise RuntimeBuildError(f"cannot create {folder}: {error.strerror}; set XDG_CACHE_HOME") from error
     if not _is_private(folder):
@@ -117,11 +119,11 @@ def _private_folder() -> Path:
     return folder
 
 
-def _compile(compiler: Sequence[str]) -> bytes:
+def _compile(compiler: list[str]) -> bytes:
     """The object comes through a pipe, so that an interrupted compile leaves no file."""
     import subprocess
 
-    command = [*compiler, *_FLAGS, "-c", str(_SOURCES / "unity.c"), "-o", "-"]
+    command = [*compiler, *_FLAGS, "-c", os.path.join(_SOURCES, "unity.c"), "-o", "-"]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     except OSError as error:
@@ -146,7 +148,10 @@ def _archive(member: bytes) -> bytes:
     return magic + index(len(magic) + len(index(0))) + entry("xcc_runtime.o/", member)
 
 
-def _publish(path: Path, contents: bytes) -> bool:
+def _publish(name: str, contents: bytes) -> bool:
+    from pathlib import Path
+
+    path = Path(name)
     draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -24,6 +24,7 @@ def to_llvm(*flags):
     """The front end's way to clang."""
 
     def compile_marked(marked, own):
+        own = ["-fno-discard-value-names", *(word for flag in own for word in ("-Xclang", flag))]
         command = ("-O2", "-w", *flags, "-x", "cpp-output", "-", "-S", "-emit-llvm", "-o", "-", *own)
         return succeeds(reference(*command, stdin=marked)).stdout.decode("latin-1")
 

@@ -36,6 +36,8 @@ def observe(compiler, arguments):
         "--version",
         "-dumpmachine",
         "-print-search-dirs",
+        "-v",
+        "-Wl,--version",
         "-O2 -E -P scale.c",
         "-O2 -MM scale.c",
         "-O2 -fsyntax-only warns.c",
@@ -130,9 +132,9 @@ def test_several_sources_each_get_their_own_object():
 
 
 def test_assembly_has_kernels():
-    succeeds(xcc("-O2", "-S", "scale.c"))
-    assert succeeds(xcc("-O2", "-S", "scale.c", "-o", "-")).stdout == Path("scale.s").read_bytes()
-    succeeds(xcc("-O2", "-c", "scale.s"))
+    succeeds(xcc("-O2", "-g", "-S", "scale.c"))
+    assert succeeds(xcc("-O2", "-g", "-S", "scale.c", "-o", "-")).stdout == Path("scale.s").read_bytes()
+    assert succeeds(xcc("-c", "scale.s")).stderr == b""
     assert link("scale.o")
 
 
@@ -238,9 +240,30 @@ def test_emitted_files_of_one_base_name_do_not_collide():
     assert hosts == {"scale.host.c": False, "scale-2.host.c": True}
 
 
+SAVED_AS = {
+    "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
+    "CR": lambda text: text.replace(b"\n", b"\r"),
+    "byte-order mark": lambda text: b"\xef\xbb\xbf" + text,
+    "Latin-1": lambda text: text.replace(b";\n", b"; /* d\xe9j\xe0 vu \x85\x0c */\n"),
+    "tabs": lambda text: text.replace(b"    for", b"\t\t\t\tfor").replace(b"    in", b"\t\t\t\tin"),
+    "no last newline": lambda text: text.rstrip(),
+}
+
+
+def test_sources_as_people_save_them_get_the_same_verdicts():
+    text = Path("scale.c").read_bytes() + Path("main.c").read_bytes()
+    names = ["plain.c", *(f"{name}.c" for name in SAVED_AS)]
+    for name, change in zip(names, [bytes, *SAVED_AS.values()], strict=True):
+        Path(name).write_bytes(change(text))
+    said = succeeds(xcc("-O2", "-c", *names, "-fxcc-workers=cpu", "-Rpass=xcc", "-Rpass-missed=xcc")).stderr.decode()
+    remarks = [re.findall(rf"^{name}(:.*)", said, re.MULTILINE) for name in names]
+    assert len(remarks[0]) == 3
+    assert remarks == [remarks[0]] * len(names)
+
+
 def test_remarks():
     passed = succeeds(xcc("-O2", "-c", "scale.c", "main.c", "-Rpass=xcc")).stderr.decode()
-    assert passed == "scale.c:3:5: remark: parallel on cpu [-Rpass=xcc]\n"
+    assert passed == "scale.c:3:5: remark: parallel on cpu, cuda, vulkan, webgpu [-Rpass=xcc]\n"
     missed = succeeds(xcc("-O2", "-c", "scale.c", "main.c", "-Rpass-missed=xcc")).stderr.decode().splitlines()
     assert [line.partition(" remark: stays sequential: ")[0] for line in missed] == ["main.c:10:5:", "main.c:13:5:"]
     assert b"[not-enabled] [-Rpass-missed=xcc]" in succeeds(xcc("-c", "scale.c", "-Rpass-missed=xcc")).stderr

@@ -39,6 +39,7 @@ def reasons(command, env=None):
         ("-fxcc-workers=", "unknown worker ''"),
         ("-fxcc-emit", "needs a directory"),
         ("-fxcc-emit=main.c/below", "Not a directory"),
+        ("-fxcc-fallback=icc", "'gcc' or 'none'"),
         ("-fxcc-fast", "unknown argument '-fxcc-fast'"),
     ],
 )

@@ -51,11 +51,13 @@ def test_program_without_kernels_is_clangs():
         assert Path("ours").read_bytes() == Path("a.out").read_bytes()
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs another compiler driver")
-def test_another_driver_links_sequentially_or_with_our_libs():
-    succeeds(call(["cc", "main.o", "lib/libscale.a"]))
+@pytest.mark.parametrize("driver", ["cc", "c++"])
+def test_another_driver_links_sequentially_or_with_our_libs(driver):
+    if not shutil.which(driver):
+        pytest.skip(f"needs {driver}")
+    succeeds(call([driver, "main.o", "lib/libscale.a"]))
     assert not runs_in_parallel()
-    succeeds(call(["cc", "main.o", "lib/libscale.a", *succeeds(xcc("--libs")).stdout.split()]))
+    succeeds(call([driver, "main.o", "lib/libscale.a", *succeeds(xcc("--libs")).stdout.split()]))
     assert runs_in_parallel()
 
 
@@ -66,6 +68,22 @@ def test_shared_library_is_complete_and_exports_nothing_new(inputs):
     assert exported.split() == [b"scale"]
     succeeds(reference("main.o", "./libscale.so"))
     assert runs_in_parallel()
+
+
+@pytest.mark.parametrize("script", ["V1 { global: scale; local: *; };", "V1 { global: *; };"])
+def test_version_script_exports_nothing_new(script):
+    Path("names.map").write_text(script)
+    succeeds(xcc("-shared", "-Wl,-z,defs,--version-script=names.map", "scale.o", "-o", "libscale.so"))
+    exported = succeeds(call(["nm", "-D", "--defined-only", "--format=just-symbols", "libscale.so"])).stdout
+    assert exported.split() == [b"V1", b"scale@@V1"]
+    succeeds(reference("main.o", "./libscale.so"))
+    assert runs_in_parallel()
+
+
+def test_program_without_a_c_library_gets_no_runtime():
+    Path("start.c").write_text("void _start(void) {}\n")
+    succeeds(xcc("-O2", "-nostdlib", "-static", "start.c", "scale.o"))
+    assert ANCHOR.encode() not in Path("a.out").read_bytes()
 
 
 def test_partial_link_leaves_the_runtime_to_the_final_one():

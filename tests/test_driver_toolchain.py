@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.driving import runs_in_parallel
-from tests.support import BUNDLED, XCC, audit_file, call, succeeds, xcc
+from tests.support import BUNDLED, XCC, audit_file, call, reference, succeeds, xcc
 from xcc.driver.arguments import expand
+from xcc.driver.toolchain import find_toolchain
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -24,6 +25,11 @@ def script(name, body):
 
 def stand_in(name, version):
     script(name, f'echo "$*" >> {name}.log; echo "{name}: clang version {version}.0.1"')
+
+
+def imported_by(*arguments):
+    log = succeeds(call([sys.executable, "-X", "importtime", *arguments])).stderr.decode()
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
 
 def chosen(**env):
@@ -75,14 +81,16 @@ def test_version_is_asked_once_until_clang_changes():
     assert xcc("-E", env={"XCC_CLANG": "bin/clang"}).returncode == 1
 
 
-@pytest.mark.parametrize("command", ["--version", "-O2 -E scale.c", "-c scale.c", "-O2 main.o scale.o"])
+@pytest.mark.parametrize(
+    "command", ["--version", "-O2 -E scale.c", "-c scale.c", "-O2 main.o scale.o", "-O2 conftest.c"]
+)
 def test_probes_and_links_import_nothing_heavy(command):
     succeeds(xcc("-O2", "-c", "main.c", "scale.c"))
     succeeds(xcc("--libs"))
-    log = succeeds(call([sys.executable, "-X", "importtime", *XCC[1:], *command.split()])).stderr.decode()
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    Path("conftest.c").write_text("#include <stdio.h>\nint main(void) { return 0; }\n")
+    imported = imported_by(*XCC[1:], *command.split()) - imported_by("-c", "import runpy")
     assert "xcc.driver.main" in imported
-    assert not imported & {"islpy", "subprocess", "dataclasses", "xcc.ir"}
+    assert not imported & {"islpy", "subprocess", "dataclasses", "pathlib", "re", "xcc.ir"}
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a system compiler")
@@ -105,3 +113,11 @@ def test_devices_lists_the_cpu():
     assert succeeds(call(["taskset", "-c", str(min(os.sched_getaffinity(0))), *XCC, "devices"])).stdout.startswith(
         b"cpu  1 thread,"
     )
+
+
+@pytest.mark.parametrize("flag", ["-flto", "-fopenmp", "-fsanitize=undefined", "--coverage"])
+def test_program_that_needs_a_library_of_clangs_works(flag):
+    if reference("-O2", flag, "main.c", "scale.c", "-o", "theirs").returncode:
+        pytest.skip(f"clang is installed without what {flag} needs")
+    succeeds(xcc("-O2", flag, "main.c", "scale.c"))
+    assert runs_in_parallel() == (flag == "-fopenmp" and not find_toolchain().bundled)

@@ -109,7 +109,7 @@ def library_with(definitions, path):
     source = (
         f'#include <dlfcn.h>\n#include "wgpu.h"\n#define REAL(f) ((typeof(f) *)dlsym(RTLD_NEXT, #f))\n{definitions}'
     )
-    real = webgpu_library()
+    real = Path(webgpu_library())
     flags = ["-D_GNU_SOURCE", f"-I{real.parent}", "-shared", "-fPIC", "-Wl,--no-as-needed", real, "-o", path]
     succeeds(reference(*flags, "-xc", "-", stdin=source.encode()))
     return {"XCC_WEBGPU_LIBRARY": str(path)}
@@ -159,13 +159,13 @@ def test_a_device_that_fails_leaves_the_work_to_the_cpu(program, fault, reported
 
 def test_an_object_does_not_say_where_the_wheel_is(program, tmp_path):
     succeeds(xcc(*program.flags, "-c", program.source, "-o", tmp_path / "steps.o"))
-    place = bytes(webgpu_library())
+    place = bytes(Path(webgpu_library()))
     assert (place in (tmp_path / "steps.o").read_bytes(), place in program.built.read_bytes()) == (False, True)
 
 
 def test_the_library_is_taken_only_from_a_safe_place_and_in_a_known_version(tmp_path, monkeypatch):
     site = tmp_path / 'site "é\\'
-    wheel = site / "wgpu" / "resources" / webgpu_library().name
+    wheel = site / "wgpu" / "resources" / Path(webgpu_library()).name
     wheel.parent.mkdir(parents=True)
     library_with("", wheel)
     others = [

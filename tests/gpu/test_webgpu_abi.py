@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from pathlib import Path
 
 from tests import support
 from xcc.runtime.build import webgpu_library
@@ -62,7 +63,7 @@ def claims():
 
 
 def compiled(text, *flags):
-    folders = [f"-I{support.ROOT / 'runtime'}", f"-I{webgpu_library().parent}"]
+    folders = [f"-I{support.ROOT / 'runtime'}", f"-I{Path(webgpu_library()).parent}"]
     source = f'#include "webgpu_api.h"\n#include "wgpu.h"\n{text}'
     return support.succeeds(
         support.reference(*folders, *flags, "-w", "-xc", "-", stdin=source.encode())

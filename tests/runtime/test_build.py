@@ -3,6 +3,7 @@
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -29,9 +30,9 @@ def cache(tmp_path, monkeypatch):
 def test_builds_at_once_agree_and_are_then_reused(cache):
     with ThreadPoolExecutor(4) as pool:
         (archive,) = set(pool.map(runtime_archive, [quick_compiler("one")] * 4))
-    assert list(cache.iterdir()) == [archive]
-    inode = archive.stat().st_ino
-    assert runtime_archive(quick_compiler("one")).stat().st_ino == inode
+    assert list(cache.iterdir()) == [Path(archive)]
+    inode = Path(archive).stat().st_ino
+    assert Path(runtime_archive(quick_compiler("one"))).stat().st_ino == inode
     assert runtime_archive(quick_compiler("two")) != archive
 
 
@@ -45,7 +46,7 @@ def test_failed_build_says_why_and_leaves_nothing(cache, tmp_path):
 
 def test_unusable_cache_falls_back_to_a_private_folder(cache, tmp_path):
     cache.parent.write_text("a file")
-    archive = runtime_archive(quick_compiler("one"))
+    archive = Path(runtime_archive(quick_compiler("one")))
     assert archive.parent.parent == tmp_path and archive.parent.stat().st_mode & 0o777 == 0o700
     archive.parent.chmod(0o777)
     with pytest.raises(RuntimeBuildError, match="not private"):
