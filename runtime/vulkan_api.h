@@ -266,7 +266,7 @@ struct VkBufferCreateInfo {
     VK_CHAINED;
     uint32_t flags;
     uint64_t size;
-    uint32_t usage, unused[7];
+    uint32_t usage, unused[5];
 };
 
 struct VkMemoryRequirements {
