@@ -1,5 +1,6 @@
 """`xcc devices`: the workers that a program would find on this machine, as a program that asks the runtime says."""
 
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,6 +24,8 @@ def list_devices(argv: list[str]) -> int:
             status = subprocess.run([program], stdin=subprocess.DEVNULL, check=False).returncode
         except OSError as error:
             raise UsageError(f"cannot run '{error.filename}': {error.strerror}") from None
+    if status == -signal.SIGPIPE:
+        return 1
     if status < 0:
         raise UsageError(f"the search for devices was ended by signal {-status}, perhaps in a driver")
     return status

@@ -29,13 +29,17 @@ static void add_fact(struct text *text, const char *before, const char *fact, si
     text_add_printable(text, fact, length);
 }
 
-/* Every format can do bytes without help, and WGSL 64-bit integers too. */
+/* WGSL is given other integers in terms of 32-bit ones. */
 static void list_abilities(struct text *text, int api, uint32_t abilities)
 {
+    static const char *const integers[2][2] = {{"32-bit integers", "integers of 32 and 64 bits"},
+                                               {"integers of up to 32 bits", "integers"}};
+    bool narrow = abilities & XCC_HAS_BYTES || api == API_WEBGPU;
     bool wide = abilities & XCC_HAS_I64 || api == API_WEBGPU;
     bool floats = abilities & XCC_EXACT_F32;
     bool doubles = abilities & XCC_EXACT_F64;
-    text_add(text, wide ? "    exact: integers" : "    exact: integers of up to 32 bits");
+    text_add(text, "    exact: ");
+    text_add(text, integers[narrow][wide]);
     text_add(text, floats ? ", float" : "");
     text_add(text, doubles ? ", double" : "");
     bool fast_doubles = abilities & XCC_HAS_F64 && !doubles;

@@ -3,7 +3,6 @@
  * A mirror keeps what its last tile read and did not write. That stays good for the whole launch: iterations
  * are independent, so no other tile writes a byte that this one really uses. */
 #include <errno.h>
-#include <string.h>
 
 #include "cleanup.h"
 #include "system.h"
@@ -22,12 +21,15 @@ struct flight {
     struct mirror *mirror;
 };
 
-/* It lasts with the device, for its memory; the fields from `job` on start anew for each run. */
-struct tile_run {
+/* This lasts with the device, so that a run need not map any memory. */
+struct run_memory {
     struct flight flights[MIRRORS]; /* a ring */
     struct workbench bench;
     struct byte_set shared;
+};
 
+struct tile_run {
+    struct run_memory *memory;
     const struct job *job;
     struct tile_source *source;
     struct program *program;
@@ -44,7 +46,7 @@ struct tile_run {
 
 static struct flight *flight_at(struct tile_run *run, int age)
 {
-    return &run->flights[(run->oldest + age) % MIRRORS];
+    return &run->memory->flights[(run->oldest + age) % MIRRORS];
 }
 
 static int64_t arena_bytes(const struct flight *flight)
@@ -71,9 +73,9 @@ static enum fault plan_flight(struct tile_run *run, struct flight *flight)
     int64_t bytes_before_cut = INT64_MAX;
     for (;;) {
         int64_t waiting = range_size(run->waiting);
-        int64_t count = divide_up(waiting, divide_up(waiting, run->most));
+        int64_t count = divide_up(waiting, max64(divide_up(waiting, run->most), 1)); /* equal parts */
         struct range tile = {run->waiting.low, run->waiting.low + count};
-        enum fit fit = measure_tile(&flight->footprint, run->job, tile, run->bench.scratch);
+        enum fit fit = measure_tile(&flight->footprint, run->job, tile, run->memory->bench.scratch);
         if (fit == FITS)
             flight->annex = annex_for(&flight->footprint, run->job, run->limit);
         if (fit == FITS && arena_bytes(flight) <= run->limit) {
@@ -83,7 +85,7 @@ static enum fault plan_flight(struct tile_run *run, struct flight *flight)
                 run->most = most_before_cut;
                 return FAULT_NONE;
             }
-            if (!run->cutting_helps || bytes <= EASY_TILE_BYTES || flight->footprint.items < 2 * FILLING_ITEMS ||
+            if (!run->cutting_helps || bytes <= EASY_TILE_BYTES || flight->footprint.items / 2 < FILLING_ITEMS ||
                 count == 1)
                 return FAULT_NONE;
             most_before_cut = run->most;
@@ -91,7 +93,7 @@ static enum fault plan_flight(struct tile_run *run, struct flight *flight)
         } else if (fit == NEVER_FITS || count == 1) {
             return fit == FITS && run->limit < card_limit(run->mirrors->device) ? FAULT_NO_MEMORY : FAULT_UNSUITED;
         }
-        run->most = divide_up(count, 2);
+        run->most = max64(divide_up(count, 2), 1);
     }
 }
 
@@ -136,18 +138,18 @@ static void land_oldest(struct tile_run *run)
     int64_t start = sys_now();
     transfer_store_changes(mirror, &flight->footprint.compared);
     transfer_store_scattered(mirror, &flight->footprint);
-    transfer_results(mirror, &flight->annex, run->job, &run->bench);
+    transfer_results(mirror, &flight->annex, run->job, &run->memory->bench);
     mirror->times.end = sys_now();
     mirror->times.download += mirror->times.end - start;
-    void *bins = run->job->shape.zeroed_bytes > 0 ? run->bench.scratch : NULL;
-    run->source->done(run->source, flight->footprint.iterations, run->bench.partial, bins, &mirror->times);
+    void *bins = run->job->shape.zeroed_bytes > 0 ? run->memory->bench.scratch : NULL;
+    run->source->done(run->source, flight->footprint.iterations, run->memory->bench.partial, bins, &mirror->times);
 }
 
 static int64_t bytes_held(struct tile_run *run, const struct mirror *mirror, const struct footprint *footprint)
 {
-    set_copy(&run->shared, &footprint->needed);
-    set_apply(&run->shared, SET_COMMON, &mirror->resident);
-    return set_bytes(&run->shared);
+    set_copy(&run->memory->shared, &footprint->needed);
+    set_apply(&run->memory->shared, SET_COMMON, &mirror->resident);
+    return set_bytes(&run->memory->shared);
 }
 
 /* The second mirror needs its own copy of what all tiles read. That is worth it only after the tiles'
@@ -282,21 +284,22 @@ static void run_on_claimed(struct device *device, const struct job *job, struct 
                            struct program *program)
 {
     struct mirror *mirrors = mirrors_of(device);
-    struct tile_run *run = card_corner(device, CORNER_RUN, sizeof *run);
-    if (!mirrors || !run || !workbench_fit(&run->bench, job, false)) {
+    struct run_memory *memory = card_corner(device, CORNER_RUN, sizeof *memory);
+    if (!mirrors || !memory || !workbench_fit(&memory->bench, job, false)) {
         fail_one_tile(source, FAULT_NO_MEMORY);
         return;
     }
-    memset(&run->job, 0, sizeof *run - offsetof(struct tile_run, job));
-    run->job = job;
-    run->source = source;
-    run->program = program;
-    run->mirrors = mirrors;
-    run->usable_mirrors = MIRRORS;
-    run->most = INT64_MAX;
-    run->limit = card_limit(device);
-    run->cutting_helps = true;
-    run_tiles(run);
+    run_tiles(&(struct tile_run){
+        .memory = memory,
+        .job = job,
+        .source = source,
+        .program = program,
+        .mirrors = mirrors,
+        .usable_mirrors = MIRRORS,
+        .most = INT64_MAX,
+        .limit = card_limit(device),
+        .cutting_helps = true,
+    });
     mirrors_trim(mirrors);
 }
 

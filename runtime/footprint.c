@@ -9,8 +9,7 @@
 
 #include "system.h"
 
-enum { LARGEST_GAP = 256, MAX_RUNS = 1 << 20 };
-_Static_assert((int)LARGEST_GAP < (int)SYS_PAGE, "a gap must not hide a page");
+enum { LARGEST_GAP = SYS_PAGE / 16, MAX_RUNS = 1 << 20 };
 
 /* Far beyond any mapping, and far enough from the ends that sizes and roundings cannot overflow. */
 #define ADDRESS_LIMIT (INT64_C(1) << 61)
@@ -219,15 +218,20 @@ static void add_window(struct footprint *footprint, int number, struct footprint
         set_apply_range(&footprint->extent, SET_UNION, range_widened(use->hull, ARENA_PAGE));
 }
 
-#define FOOTPRINT_SETS(footprint)                                                                                      \
-    {&(footprint)->needed, &(footprint)->existing, &(footprint)->compared, &(footprint)->written,                      \
-     &(footprint)->pages,  &(footprint)->extent,   &(footprint)->runs,     NULL}
+enum { FOOTPRINT_SETS = 7 };
+
+static struct byte_set *footprint_set(struct footprint *footprint, int number)
+{
+    struct byte_set *const sets[FOOTPRINT_SETS] = {&footprint->needed,  &footprint->existing, &footprint->compared,
+                                                   &footprint->written, &footprint->pages,    &footprint->extent,
+                                                   &footprint->runs};
+    return sets[number];
+}
 
 enum fit footprint_collect(struct footprint *footprint, struct footprint_rules rules)
 {
-    struct byte_set *sets[] = FOOTPRINT_SETS(footprint);
-    for (int i = 0; sets[i]; i++)
-        set_clear(sets[i]);
+    for (int i = 0; i < FOOTPRINT_SETS; i++)
+        set_clear(footprint_set(footprint, i));
     for (int number = 0; number < footprint->plan->window_count; number++) {
         footprint->uses[number] = (struct window_use){0};
         forget_spans(&footprint->sorted);
@@ -238,8 +242,8 @@ enum fit footprint_collect(struct footprint *footprint, struct footprint_rules r
             add_window(footprint, number, rules);
     }
     set_apply(&footprint->extent, SET_UNION, &footprint->pages);
-    for (int i = 0; sets[i]; i++) {
-        if (sets[i]->failed)
+    for (int i = 0; i < FOOTPRINT_SETS; i++) {
+        if (footprint_set(footprint, i)->failed)
             return TOO_LARGE;
     }
     return FITS;
@@ -247,9 +251,8 @@ enum fit footprint_collect(struct footprint *footprint, struct footprint_rules r
 
 void footprint_free(struct footprint *footprint)
 {
-    struct byte_set *sets[] = FOOTPRINT_SETS(footprint);
-    for (int i = 0; sets[i]; i++)
-        memory_return(&sets[i]->block);
+    for (int i = 0; i < FOOTPRINT_SETS; i++)
+        memory_return(&footprint_set(footprint, i)->block);
     memory_return(&footprint->windows);
     spans_free(&footprint->surveyed);
     spans_free(&footprint->sorted);

@@ -21,13 +21,11 @@ struct visitor {
 };
 
 static struct {
-    _Atomic int used; /* no visitor from here on has ever had an owner */
-    _Atomic(pthread_t) owners[MAX_VISITS];
     struct visitor visitors[MAX_VISITS];
-
-    /* The stays whose gates are held open, by visitor. The lock is held only with signals blocked. */
-    _Atomic bool gates_locked;
-    const struct xcc_stay_info *gates_held[MAX_VISITS];
+    _Atomic(pthread_t) owners[MAX_VISITS];
+    const struct xcc_stay_info *gates_held[MAX_VISITS]; /* the stay whose gates a visitor holds open */
+    _Atomic int used;                                   /* no visitor from here on has ever had an owner */
+    _Atomic bool gates_locked;                          /* only with signals blocked */
 } visits;
 
 _Static_assert(sizeof(cleanup_record) <= XCC_STAY_RECORD_BYTES, "the host provides no more");
