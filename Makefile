@@ -12,7 +12,7 @@ PACKAGES := audit cfe codegen driver ir polyhedral runtime
 # The checkers follow folders, not the installed mapping, so they get a folder named xcc.
 TREE := build/lint
 
-.PHONY: demo test lint lint-python lint-c bench fuzz stand-in lock clean
+.PHONY: demo test lint lint-python lint-c bench fuzz stand-in gpu-check gpu-bench lock clean
 
 demo: $(READY)
 	@$(BIN)/python benchmarks/demo.py
@@ -26,7 +26,7 @@ lint-python: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf $(TREE) && mkdir -p $(TREE)/xcc && ln -s $(PACKAGES:%=../../../%) $(TREE)/xcc
-	MYPYPATH=$(TREE) $(BIN)/mypy --strict $(PACKAGES:%=-p xcc.%) $(patsubst benchmarks/%.py,-m benchmarks.%,$(wildcard benchmarks/*.py))
+	MYPYPATH=$(TREE) $(BIN)/mypy --strict $(PACKAGES:%=-p xcc.%) $(subst /,.,$(patsubst %.py,-m %,$(wildcard benchmarks/*.py benchmarks/gpu/*.py)))
 	PYTHONPATH=$(TREE) $(BIN)/lint-imports --no-logo
 
 lint-c:
@@ -42,6 +42,9 @@ fuzz: $(READY)
 
 stand-in: $(READY)
 	@$(BIN)/python -m tests.gpu.cuda.stand_in
+
+gpu-check gpu-bench: $(READY)
+	$(BIN)/python benchmarks/gpu/bundle.py $(@:gpu-%=%) $(ARGS)
 
 # Needs uv.
 lock:

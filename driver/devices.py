@@ -20,7 +20,7 @@ def list_devices(argv: list[str]) -> int:
     with tempfile.TemporaryDirectory(prefix="xcc-") as folder:
         program = Path(folder, "devices")
         try:
-            _build(program)
+            build_lister(program)
             status = subprocess.run([program], stdin=subprocess.DEVNULL, check=False).returncode
         except OSError as error:
             raise UsageError(f"cannot run '{error.filename}': {error.strerror}") from None
@@ -31,7 +31,7 @@ def list_devices(argv: list[str]) -> int:
     return status
 
 
-def _build(program: Path) -> None:
+def build_lister(program: Path) -> None:
     toolchain = find_toolchain()
     anchor, archive, threads = runtime_libs(toolchain, Arguments([]))
     command = [*toolchain.command, "-xc", "-", "-o", str(program), anchor, "-Xlinker", archive, threads]

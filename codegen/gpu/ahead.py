@@ -6,6 +6,7 @@ bytes after all, the thread loads them again, so nothing need be known of the po
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xcc.codegen.addresses import distance, mentions
@@ -43,7 +44,7 @@ def with_loads_ahead(body: Body, windows: Windows) -> tuple[Body, Windows]:
                 is_free = stmt.target not in (*read_in(passed), *assigned_in(passed))
                 if is_ready and is_free and TRUE not in tests and len(tests) <= budget:
                     budget -= len(tests)
-                    out.insert(first_store, early := replace(stmt))
+                    out.insert(_earliest(stmt, out[:first_store]), early := replace(stmt))
                     numbers[id(early)] = numbers[id(stmt)]
                     first_store += 1
                     out += () if (again := any_of(tests)) == FALSE else (If(again, (stmt,)),)
@@ -56,6 +57,16 @@ def with_loads_ahead(body: Body, windows: Windows) -> tuple[Body, Windows]:
         return tuple(out)
 
     return rebuilt(body), replace(windows, numbers=numbers)
+
+
+def _earliest(load: Load, before: Sequence[Stmt]) -> int:
+    """Its place beside the previous load, if only arithmetic that it does not depend on lies between."""
+    at = len(before)
+    while at and isinstance(last := before[at - 1], Assign):
+        if mentions(load.address, {last.target}) or load.target in (last.target, *read_in((last,))):
+            break
+        at -= 1
+    return at
 
 
 def _overlap(load: Load, store: Store) -> Expr:
