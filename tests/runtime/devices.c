@@ -164,6 +164,7 @@ int main(int argc, char **argv)
         SCENARIO(slices_then_the_whole),
         SCENARIO(cpu_writes_tracked_arrays),
         SCENARIO(host_spans),
+        SCENARIO(gaps_between_rows),
         SCENARIO(buffers),
         SCENARIO(faults_in_stays),
         SCENARIO(replay_raises_flags),

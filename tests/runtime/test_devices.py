@@ -17,7 +17,8 @@ SCENARIOS = re.findall(r"SCENARIO\((\w+)\)", (HERE / "devices.c").read_text())
 def run_scenario(builder, scenario, variant):
     # Cleanup records must be on the real stack for a longjmp to find them.
     options = {"ASAN_OPTIONS": "detect_stack_use_after_return=0", "TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1"}
-    succeeds(call([builder.program("devices", variant, parts=PARTS), scenario], env=options))
+    program = builder.program("devices", variant, flags=("-Wl,--wrap=sys_readable",), parts=PARTS)
+    succeeds(call([program, scenario], env=options))
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

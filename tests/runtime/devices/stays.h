@@ -288,6 +288,23 @@ static void host_spans(void)
     }
 }
 
+/* Another thread writes the gaps between rows, long and short, while the device has them. */
+static void gaps_between_rows(void)
+{
+    make_world(1 << 16);
+    for (int64_t size = 3; size < 1000; size *= 5) {
+        struct frame frame = map_frame(world.start, slab(4).low, size, 20);
+        frame.accesses[0].step += 5;
+        struct model *model = model_of(frame);
+        struct region region;
+        enter(&region, &model, 1, NULL, 0);
+        CHECK(launch(model) == FAULT_NONE);
+        for (int row = 0; row < frame.count; row++)
+            host_writes(world.start + row * (size + 5) + size + row % 5);
+        leave(&region);
+    }
+}
+
 /* `finish` reads the buffer, and the runtime then uses that memory for something else. */
 static void buffers(void)
 {

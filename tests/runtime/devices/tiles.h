@@ -209,6 +209,15 @@ static void shared_table_crosses_once(void)
 
 enum { HOLE = 1 << 28 };
 
+static int64_t pages_probed;
+bool __real_sys_readable(int64_t address);
+
+bool __wrap_sys_readable(int64_t address)
+{
+    pages_probed++;
+    return __real_sys_readable(address);
+}
+
 static int describe_with_hole(const void *frame, void *buffer, struct xcc_device_tile *tile)
 {
     model_describe(frame, buffer, tile);
@@ -227,6 +236,7 @@ static void huge_hole(void)
     struct model *model = model_of(map_frame(world.start, world.start + 2048, 4, 100));
     model->plan.describe = describe_with_hole;
     CHECK(run_checked(model, 100, false).on_device == 100 && mock.bytes_up < 2 * SYS_PAGE);
+    CHECK(pages_probed > 0 && pages_probed < 100);
 }
 
 static void ignore_signal(int number)
