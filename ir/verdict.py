@@ -49,23 +49,27 @@ class Reason(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """An ordinary result: the loop runs as written. `loc` is the construct at fault."""
+    """An ordinary result: the loop runs as written. `loc` is the construct at fault.
+
+    If that is an access, `write` may be the place of the write that it conflicts with.
+    """
 
     reason: Reason
     text: str
     loc: Loc = NOWHERE
+    write: Loc = NOWHERE
 
 
 class Refuse(Exception):  # noqa: N818 - control flow, not an error
     """Unwinds a deep analysis to the stage's entry point, which returns the refusal."""
 
-    def __init__(self, reason: Reason, text: str, loc: Loc = NOWHERE) -> None:
+    def __init__(self, reason: Reason, text: str, loc: Loc = NOWHERE, write: Loc = NOWHERE) -> None:
         super().__init__(text)
-        self.refusal = Refusal(reason, text, loc)
+        self.refusal = Refusal(reason, text, loc, write)
 
     @staticmethod
     def because(refusal: Refusal) -> Refuse:
-        return Refuse(refusal.reason, refusal.text, refusal.loc)
+        return Refuse(refusal.reason, refusal.text, refusal.loc, refusal.write)
 
 
 class Outcome(Enum):
@@ -91,3 +95,4 @@ class Verdict:
     excluded: tuple[tuple[str, str], ...] = ()  # each worker that was asked for but has no kernel, with the reason
     stays: tuple[Loc, ...] = ()  # where the statements begin throughout which its data may stay on a device
     schedule: tuple[str, ...] = ()  # a phrase for each phase, if the nest runs in a new order
+    last_line: int = 0  # of its text, if that ends in the same file

@@ -66,7 +66,7 @@ def refuse_pair(write: Access, other: Access, *, surely: bool = True) -> Refuse:
         text = f"different iterations {writes.removesuffix('s')} the same place through {writer}{also}"
     else:
         text = f"{quoted(other.site)} reads what {writer} {writes} in another iteration"
-    return Refuse(Reason.CARRIED_DEPENDENCE, text, other.site.loc)
+    return Refuse(Reason.CARRIED_DEPENDENCE, text, other.site.loc, write.site.loc)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +148,7 @@ class Resolver:
             rows = [loads.get(access.root) if isinstance(access.root, Var) else None for access in (write, other)]
             if other.pinned is not None and must_be_apart(write, other) and may_alias(write.site.tag, other.site.tag):
                 text = f"the bound {quoted(other.site)} may be changed by {quoted(write.site)}"
-                raise Refuse(Reason.UNKNOWN_ADDRESS, text, other.site.loc)
+                raise Refuse(Reason.UNKNOWN_ADDRESS, text, other.site.loc, write.site.loc)
             same_rows = (
                 rows[0] and rows[1] and rows[0].root == rows[1].root and rows[0].footprint and rows[1].footprint
                 and self.dependences.between(rows[0], rows[1], flow.launch).answer is Answer.CONFLICT

@@ -152,7 +152,7 @@ class Inspector:
         for write in self._scattered if read.kind is Kind.DYNAMIC else ():
             if may_alias(read.site.tag, write.site.tag) and not apart(read, write):
                 text = f"an address or an exit depends on {quoted(read.site)}, which {quoted(write.site)} may write"
-                raise Refuse(Reason.UNKNOWN_ADDRESS, text, read.site.loc)
+                raise Refuse(Reason.UNKNOWN_ADDRESS, text, read.site.loc, write.site.loc)
 
     def _shared_reads(self, sliced: Body) -> list[Access]:
         made = [access for stmt in statements(sliced) for access in accesses_of(stmt, self._accesses)]

@@ -102,7 +102,7 @@ def _need(draft: Draft, write: Access, other: Access, parts: _Parts, foreseen: s
     finding = draft.dependences.between(write, other, draft.values.flow.launch, at_all=apart)
     if finding.answer is Answer.CONFLICT and is_stale:
         text = f"an address or an exit depends on {quoted(other.site)}, which {quoted(write.site)} writes"
-        raise Refuse(Reason.UNKNOWN_ADDRESS, text, other.site.loc)
+        raise Refuse(Reason.UNKNOWN_ADDRESS, text, other.site.loc, write.site.loc)
     if finding.answer is Answer.CONFLICT:
         raise refuse_pair(write, other)
     if finding.answer is Answer.GUARDED:
