@@ -14,10 +14,11 @@ _KEYWORDS = ("for", "while", "do")
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
-    """A file that could not be analysed."""
+    """A file that was not analysed. One in another language is no error."""
 
     file: str
     why: str
+    is_error: bool = True
 
 
 @dataclass(frozen=True, slots=True)

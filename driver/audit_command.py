@@ -1,117 +1,158 @@
-"""`xcc audit`: judges each file as a build would, and writes nothing but the report."""
+"""`xcc audit`: gathers the verdicts of files, compilation databases or a build, and writes the report."""
 
 import os
+import shlex
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from xcc.audit.baseline import find_regressions
+from xcc.audit.documents import BadDocumentError
 from xcc.audit.json_report import render_json
-from xcc.audit.report import Report, Skipped
-from xcc.audit.text import render_text
-from xcc.driver import pipeline
+from xcc.audit.measured import read_run
+from xcc.audit.page import render_page
+from xcc.audit.report import Report, one_for_each_loop
+from xcc.audit.sarif import render_sarif
+from xcc.audit.sources import Sources
+from xcc.audit.text import printable, render_regressions, render_text
+from xcc.audit.wording import counted
 from xcc.driver.arguments import Arguments
+from xcc.driver.audit_build import run_build
+from xcc.driver.audit_database import judge_database
+from xcc.driver.audit_files import Judged, c_files, judge_command, read_records
 from xcc.driver.errors import UsageError, tell
-from xcc.driver.fallback import verdicts_under_gcc
-from xcc.driver.jobs import list_jobs
+from xcc.driver.progress import Progress
 from xcc.driver.session import Session, is_plain_file, run_session
-from xcc.driver.toolchain import Toolchain, find_toolchain
-from xcc.driver.unit import Unit
-from xcc.ir.verdict import Reason, Refusal, Verdict
 
-_RENDERERS = {"text": render_text, "json": render_json}
-_AUDIT_USAGE = "usage: xcc audit FILE.c... [cc flags] [--format text|json] [--output FILE]"
+_RENDERERS: dict[str, Callable[[Report], str]] = {
+    "text": render_text, "json": render_json, "html": render_page, "sarif": render_sarif,
+}  # fmt: skip
+_USAGE = """\
+usage: xcc audit FILE.c... [cc flags] [options]
+       xcc audit compile_commands.json [cc flags] [options]
+       xcc audit [options] -- BUILD COMMAND
+options: --format text|json|html|sarif   --output FILE   --run REPORT.json   --baseline OLD.json"""
+
+
+@dataclass(slots=True)
+class _Request:
+    settings: dict[str, str] = field(
+        default_factory=lambda: {"--format": "text", "--output": "-", "--run": "", "--baseline": ""}
+    )
+    words: list[str] = field(default_factory=list)  # files and cc flags
+    build: list[str] = field(default_factory=list)
 
 
 def run_audit(argv: list[str]) -> int:
-    if "--help" in argv or "-h" in argv:
-        print(_AUDIT_USAGE)
+    own = argv[: argv.index("--")] if "--" in argv else argv
+    if "--help" in own or "-h" in own:
+        print(_USAGE)
         return 0
-    settings = {"--format": "text", "--output": "-"}
-    rest = []
+    request = _parse(own, argv[len(own) + 1 :])
+    return run_session(lambda session: _Audit(session, request).run())
+
+
+def _parse(argv: list[str], build: list[str]) -> _Request:
+    request = _Request(build=build)
     words = iter(argv)
     for word in words:
         name, joined, value = word.partition("=")
-        if name in settings:
-            settings[name] = value if joined else next(words, "")
-            if not settings[name]:
-                raise UsageError(f"'{name}' needs a value\n{_AUDIT_USAGE}")
+        if name in request.settings:
+            request.settings[name] = value if joined else next(words, "")
+            if not request.settings[name]:
+                raise UsageError(f"'{name}' needs a value\n{_USAGE}")
         else:
-            rest.append(word)
-    if settings["--format"] not in _RENDERERS:
-        raise UsageError(f"unknown format '{settings['--format']}': expected 'text' or 'json'")
-    toolchain = find_toolchain()
-    files, flags = _files_and_flags(Arguments(rest))
+            request.words.append(word)
+    if request.settings["--format"] not in _RENDERERS:
+        raise UsageError(f"unknown format '{request.settings['--format']}': expected one of {', '.join(_RENDERERS)}")
+    output = request.settings["--output"]
+    if output != "-" and not os.path.isdir(os.path.dirname(output) or "."):  # before the work, not after it
+        raise UsageError(f"cannot write '{output}': its directory does not exist")
+    if build and request.words:
+        raise UsageError(f"'{request.words[0]}' cannot go with a build command, which has its own files and flags")
+    return request
 
-    def work(session: Session) -> int:
+
+class _Audit:
+    """A bad input is named, makes the exit status 1, and does not stop the rest."""
+
+    def __init__(self, session: Session, request: _Request) -> None:
+        self._session, self._request = session, request
+        self._has_failed = False
+
+    def run(self) -> int:
+        settings = self._request.settings
+        found = self._build() if self._request.build else self._files()
+        sources = Sources()
+        verdicts = one_for_each_loop((it.verdicts for it in found), sources)
+        skipped = tuple(dict.fromkeys(it.skipped for it in found if it.skipped))
+        report = self._with_baseline(self._with_run(Report(verdicts, skipped, sources=sources)))
+        _write(self._session, settings["--output"], _RENDERERS[settings["--format"]](report))
+        tell(render_regressions(report.regressions))
+        return int(self._has_failed or bool(report.regressions) or any(it.is_error for it in skipped))
+
+    def _fail(self, text: str) -> None:
+        tell(printable([f"xcc: error: {text}"]))
+        self._has_failed = True
+
+    def _files(self) -> list[Judged]:
+        given = Arguments(self._request.words)
+        databases = [word for word in given.inputs if word.endswith(".json")]
+        words = [word for word in self._request.words if word not in databases]
+        files = c_files(given)
+        if not files and not databases:
+            raise UsageError(f"no C file to audit\n{_USAGE}")
         if "-" in files:
-            session.stdin = sys.stdin.buffer.read()
-        verdicts: list[Verdict] = []
-        skipped = []
-        for file in files:
-            found = _audit_file(session, toolchain, Arguments(["-O2", *flags, "-c", file]), file)
-            if isinstance(found, Skipped):
-                skipped.append(found)
-            else:
-                # A header's loop has one entry for each verdict that it gets, not for each file.
-                known = set(verdicts)
-                verdicts += [verdict for verdict in found if verdict not in known]
-        _write(session, settings["--output"], _RENDERERS[settings["--format"]](Report(tuple(verdicts), tuple(skipped))))
-        return int(bool(skipped))
+            self._session.stdin = sys.stdin.buffer.read()
+        found = []
+        progress = Progress(len(files))
+        for file, judged in judge_command(self._session, Arguments(["-O2", *words])):
+            progress.finish()
+            tell(judged.said)
+            progress.advance(file, steps=file in files)
+            found.append(judged)
+        progress.finish()
+        for database in databases:
+            more = judge_database(self._session, database, [word for word in words if word not in given.inputs])
+            tell("".join(dict.fromkeys(judged.said for judged in more)))
+            found += more
+        return found
 
-    return run_session(work)
+    def _build(self) -> list[Judged]:
+        """The build has shown its own errors."""
+        command, records = self._request.build, self._session.temporary(".records")
+        records.mkdir()
+        status = run_build(self._session, command, records)
+        found = read_records(records)
+        if status:
+            self._fail(f"`{shlex.join(command)}` failed with status {status}, so the audit has only what it compiled")
+        elif not found:
+            self._fail(
+                f"`{shlex.join(command)}` compiled no C with xcc or a compiler on the PATH: clean the build first, "
+                "or audit its compile_commands.json"
+            )
+        return found
 
+    def _with_run(self, report: Report) -> Report:
+        path = self._request.settings["--run"]
+        try:
+            measured, strangers = read_run(path, report.verdicts) if path else ({}, 0)
+        except BadDocumentError as error:
+            self._fail(f"{path}: {error}")
+            return report
+        if strangers:
+            why = "they are in other files, or the source has changed"
+            tell(printable([f"xcc: warning: {path} has {counted(strangers, 'loop')} that the audit lacks: {why}"]))
+        return replace(report, measured=measured)
 
-def _files_and_flags(arguments: Arguments) -> tuple[list[str], list[str]]:
-    """Splits a cc command line into its C files and the flags to judge each with."""
-    named_c = "c" in arguments.values("-x")
-    files = [
-        option
-        for option, _ in arguments.options
-        if option == "-"
-        or (not option.startswith("-") and (option.endswith((".c", ".i")) or (named_c and os.path.isfile(option))))
-    ]
-    if not files:
-        raise UsageError(f"no C file to audit\n{_AUDIT_USAGE}")
-    flags = [
-        word
-        for pair in Arguments(arguments.gcc).options
-        if pair[0] not in (*files, "-o", "-S")
-        for word in pair
-        if word
-    ]
-    return list(dict.fromkeys(files)), flags + arguments.own
-
-
-def _audit_file(
-    session: Session, toolchain: Toolchain, arguments: Arguments, file: str
-) -> tuple[Verdict, ...] | Skipped:
-    """Does all that a build would, in the scratch directory, so that the verdicts are the build's."""
-    flag = toolchain.lacks(arguments.words)
-    if flag:
-        text = session.temporary(".i")
-        done = session.run(toolchain.command_for(arguments.words) + arguments.plus(["-E", "-o", str(text)]))
-        if done.returncode:
-            return _rejected(file, done.stderr)
-        why = f"the bundled clang has no library for {flag}, so the system's cc compiles this file"
-        return pipeline.refuse_all(text.read_bytes(), Refusal(Reason.UNSUPPORTED_BUILD, why))
-    units = list_jobs(session, toolchain.command, arguments.clang).units
-    if not units:
-        said = session.run(toolchain.command + arguments.plus(["-fsyntax-only", "-w"])).stderr
-        if (verdicts := verdicts_under_gcc(session, arguments, file, said)) is not None:
-            return verdicts
-        return _rejected(file, said or os.fsencode(f"xcc: error: with these flags, '{file}' is not compiled as C\n"))
-    original = session.temporary(".o")
-    done = session.run(units[0].compile_original(original))
-    if done.returncode:
-        verdicts = verdicts_under_gcc(session, arguments, file, done.stderr)
-        return _rejected(file, done.stderr) if verdicts is None else verdicts
-    return Unit(session, toolchain, arguments, units[0], 0).improve(original, explain=True).verdicts
-
-
-def _rejected(file: str, diagnostics: bytes) -> Skipped:
-    text = os.fsdecode(diagnostics)
-    tell(text)
-    lines = text.splitlines() or ["the compiler failed"]
-    return Skipped(file, next((line for line in lines if "error: " in line), lines[0]))
+    def _with_baseline(self, report: Report) -> Report:
+        path = self._request.settings["--baseline"]
+        try:
+            return replace(report, regressions=find_regressions(path, report.verdicts, report.sources) if path else ())
+        except BadDocumentError as error:
+            self._fail(f"{path}: {error}")
+            return report
 
 
 def _write(session: Session, output: str, text: str) -> None:

@@ -1,0 +1,130 @@
+"""Judges the C files of one cc command as a build would, and writes nothing outside the scratch folder.
+
+Where that happens in another process, it leaves a record in the folder of the audit that started it.
+"""
+
+import os
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xcc.audit.report import Skipped
+from xcc.driver.arguments import Arguments
+from xcc.driver.errors import FaultError, UsageError
+from xcc.driver.fallback import verdicts_under_gcc
+from xcc.driver.jobs import list_jobs
+from xcc.driver.session import Session, run_session
+from xcc.driver.toolchain import Toolchain, find_toolchain
+from xcc.driver.unit import Unit
+from xcc.ir.verdict import Loc, Reason, Refusal, Verdict
+
+_OTHER_LANGUAGES = tuple(".cc .cpp .cxx .c++ .C .m .mm .s .S .asm .cu .f .F .f90 .F90".split())
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """What became of one file. `said` is what the compiler printed of a file that it rejects."""
+
+    verdicts: tuple[Verdict, ...] = ()
+    skipped: Skipped | None = None
+    said: str = ""
+
+
+def c_files(arguments: Arguments) -> list[str]:
+    named_c = "c" in arguments.values("-x")
+    inputs = arguments.inputs
+    return list(dict.fromkeys(it for it in inputs if it == "-" or it.endswith((".c", ".i")) or (named_c and os.path.isfile(it))))
+
+
+def not_c(file: str) -> Judged | None:
+    return Judged(skipped=Skipped(file, "it is not C", is_error=False)) if file.endswith(_OTHER_LANGUAGES) else None
+
+
+def judge_command(session: Session, arguments: Arguments) -> Iterator[tuple[str, Judged]]:
+    toolchain, files = find_toolchain(), c_files(arguments)
+    options = (pair for pair in Arguments(arguments.gcc).options if pair[0] not in (*arguments.inputs, "-o", "-S"))
+    flags = [*(word for pair in options for word in pair if word), *arguments.own]
+    for file in arguments.inputs:
+        if file in files:
+            files.remove(file)
+            yield file, _judge_file(session, toolchain, Arguments([*flags, "-c", file]), file)
+        elif other := not_c(file):
+            yield file, other
+
+
+def _judge_file(session: Session, toolchain: Toolchain, arguments: Arguments, file: str) -> Judged:
+    flag = toolchain.lacks(arguments.words)
+    if flag:
+        from xcc.driver.pipeline import refuse_all
+
+        text = session.temporary(".i")
+        done = session.run(toolchain.command_for(arguments.words) + arguments.plus(["-E", "-o", str(text)]))
+        if done.returncode:
+            return _rejected(file, done.stderr)
+        why = f"the bundled clang has no library for {flag}, so the system's cc compiles this file"
+        return Judged(refuse_all(text.read_bytes(), Refusal(Reason.UNSUPPORTED_BUILD, why)))
+    units = list_jobs(session, toolchain.command, arguments.plus(["-Qunused-arguments"])).units
+    if units:
+        original = session.temporary(".o")
+        done = session.run(units[0].compile_original(original))
+        if done.returncode == 0:
+            return Judged(Unit(session, toolchain, arguments, units[0], 0).improve(original, explain=True).verdicts)
+    else:
+        done = session.run(toolchain.command + arguments.plus(["-fsyntax-only", "-w"]))
+    if (verdicts := verdicts_under_gcc(session, arguments, file, done.stderr)) is not None:
+        return Judged(verdicts)
+    return _rejected(file, done.stderr or os.fsencode(f"xcc: error: with these flags, '{file}' is not compiled as C\n"))
+
+
+def _rejected(file: str, diagnostics: bytes) -> Judged:
+    text = os.fsdecode(diagnostics)
+    lines = text.splitlines() or ["the compiler failed"]
+    return Judged(skipped=Skipped(file, next((line for line in lines if "error: " in line), lines[0])), said=text)
+
+
+def flags_for(compiler: str) -> list[str]:
+    """What xcc needs to take over a command that was written for this compiler."""
+    name = os.path.basename(compiler)
+    return [] if "clang" in name or "xcc" in name else ["-fxcc-fallback=gcc"]
+
+
+def write_record(folder: str, arguments: list[str]) -> int:
+    """Judges a command in the current directory."""
+
+    def work(session: Session) -> int:
+        try:
+            found = [judged for _, judged in judge_command(session, Arguments(arguments))]
+        except (UsageError, FaultError) as error:
+            files = [word for word in arguments if word.endswith(".c")] or [" ".join(arguments)]
+            found = [Judged(skipped=Skipped(file, str(error).partition("\n")[0]), said=f"xcc: {error}\n") for file in files]
+        session.publish(Path(folder, f"{os.urandom(8).hex()}.record"), pickle.dumps((os.getcwd(), found)))
+        return 0
+
+    return run_session(work)
+
+
+def read_records(folder: Path) -> list[Judged]:
+    """In order of their files, with names that hold in the current directory. The folder is this user's alone."""
+    found = []
+    for path in folder.glob("*.record"):
+        directory, records = pickle.loads(path.read_bytes())
+        found += [_from(directory, judged) for judged in records]
+    return sorted(found, key=lambda it: (it.skipped.file if it.skipped else "", repr(it.verdicts)))
+
+
+def named_here(directory: str, file: str) -> str:
+    path, here = os.path.normpath(os.path.join(directory, file)), os.getcwd()
+    return os.path.relpath(path) if os.path.commonpath([here, path]) == here else path
+
+
+def _from(directory: str, judged: Judged) -> Judged:
+    def moved(loc: Loc) -> Loc:
+        return replace(loc, file=named_here(directory, loc.file)) if loc.line else loc
+
+    def verdict(it: Verdict) -> Verdict:
+        refusal = it.refusal and replace(it.refusal, loc=moved(it.refusal.loc), write=moved(it.refusal.write))
+        return replace(it, loc=moved(it.loc), refusal=refusal, stays=tuple(map(moved, it.stays)))
+
+    skipped = judged.skipped and replace(judged.skipped, file=named_here(directory, judged.skipped.file))
+    return Judged(tuple(map(verdict, judged.verdicts)), skipped, judged.said)
