@@ -1,0 +1,105 @@
+"""Each kind of advice in the audit is given for some loop, and following it makes that loop parallel."""
+
+import pytest
+
+from tests.support import audit
+from xcc.audit.advice import ADVICE
+
+HEAD = "int printf(const char *, ...); int rand(void); void *malloc(unsigned long);\n"
+SIGNATURE = "void f(int *a, int *b, float *x, int n)"
+EACH = "for (int i = 0; i < n; i++)"
+MARK = "\n/*here*/ "
+FOUR = "#define FOUR(x) x x x x\n"
+SUM = f"float s = 0; {MARK}{EACH} s += x[i]; x[0] = s;"
+SQUARES = f"{MARK}{EACH} a[i] = b[i] * b[i];"
+
+# Before and after. Each is a function's body, after any text for the top of the file and a `|`, and any flags.
+LOOPS = {
+    "allow-reordering": (SUM, (SUM, "-fxcc-math=fast")),
+    "remove-the-pragma": (
+        f"{MARK}{EACH} {{ float s = 0;\n#pragma clang loop vectorize(enable)\nfor (int k = 0; k < n; k++) s += x[k] * i; a[i] = s; }}",
+        f"{MARK}{EACH} {{ float s = 0; for (int k = 0; k < n; k++) s += x[k] * i; a[i] = s; }}",
+    ),
+    "switch-on": ((SQUARES, "-O0"), (SQUARES, "-O0", "-fxcc")),
+    "drop-the-flag": ((SQUARES, "-fno-xcc"), SQUARES),
+    "plain-build": ((SQUARES, "-ftrapv"), SQUARES),
+    "leave-it-to-xcc": ((f"\n#pragma omp simd{SQUARES}", "-fopenmp-simd"), (SQUARES, "-fopenmp-simd")),
+    "read-a-copy": (f"{MARK}{EACH} a[i + 1] += a[i];", f"{MARK}{EACH} b[i + 1] = a[i + 1] + a[i];"),
+    "own-place": (
+        f"{MARK}{EACH} {{ a[i] = b[i]; a[i + 1] = i; }}",
+        f"{MARK}{EACH} {{ a[2 * i] = b[i]; a[2 * i + 1] = i; }}",
+    ),
+    "copy-the-bound": (
+        f"{MARK}for (int i = 0; i < a[3]; i++) a[i] = b[i];",
+        f"int count = a[3]; {MARK}for (int i = 0; i < count; i++) a[i] = b[i];",
+    ),
+    "work-it-out-first": (
+        f"int bit = 1; {MARK}{EACH} {{ a[i] = bit; bit *= 2; }}",
+        f"{MARK}{EACH} a[i] = 1 << i;",
+    ),
+    "count-first": (
+        f"{MARK}for (int i = 0; i * i < n; i++) a[i] = i;",
+        f"int count = 0; while (count * count < n) count++; {MARK}for (int i = 0; i < count; i++) a[i] = i;",
+    ),
+    "separate-indices": (f"{MARK}{EACH} a[a[i]] = i;", f"{MARK}{EACH} a[b[i]] = i;"),
+    "go-to-the-end": (
+        f"int at = n; {MARK}{EACH} if (b[i] == 7) {{ at = i; break; }} a[0] = at;",
+        f"int at = n; {MARK}{EACH} {{ int here = b[i] == 7 ? i : n; at = here < at ? here : at; }} a[0] = at;",
+    ),
+    "enter-at-the-top": (
+        f"int i = 0; if (n & 1) goto second; {MARK}for (; i < n; i += 2) {{ a[i] = 0; second: a[i + 1] = 1; }}",
+        f"int i = 0; if (n & 1) a[1] = 1, i = 2; {MARK}for (; i < n; i += 2) {{ a[i] = 0; a[i + 1] = 1; }}",
+    ),
+    "print-afterwards": (
+        f'{MARK}{EACH} printf("%d", b[i] * b[i]);',
+        f'{SQUARES}\n{EACH} printf("%d", a[i]);',
+    ),
+    "draw-beforehand": (f"{MARK}{EACH} a[i] = rand() % n;", f"{EACH} b[i] = rand(); {MARK}{EACH} a[i] = b[i] % n;"),
+    "make-it-static": tuple(
+        f"{kind} int g(int v) {{ return v * v; }}|{MARK}{EACH} a[i] = g(i);" for kind in ("__attribute__((weak))", "static")
+    ),
+    "show-the-body": tuple(
+        f"{g}|{MARK}{EACH} a[i] = g(i);" for g in ("int g(int);", "static inline int g(int v) { return v * v; }")
+    ),
+    "call-directly": (
+        f"extern int (*g)(int);|{MARK}{EACH} a[i] = g(i);",
+        f"static int g(int v) {{ return v * v; }}|{MARK}{EACH} a[i] = g(i);",
+    ),
+    "iterate": tuple(
+        f"static int g(int v) {{ {body} }}|{MARK}{EACH} a[i] = g(i);"
+        for body in ("return v < 2 ? 0 : 1 + g(v / 2);", "int k = 0; for (; v >= 2; v /= 2) k++; return k;")
+    ),
+    "plain-variable": (
+        f"volatile int total;|{MARK}{EACH} total += b[i];",
+        f"volatile int total;|int sum = 0; {MARK}{EACH} sum += b[i]; total += sum;",
+    ),
+    "write-it-in-c": (f'{MARK}{EACH} {{ int v = i; __asm__("" : "+r"(v)); a[i] = v; }}', f"{MARK}{EACH} a[i] = i;"),
+    "ordinary-types": (f"{MARK}{EACH} x[i] = x[i] / 3.0L;", f"{MARK}{EACH} x[i] = x[i] / 3.0;"),
+    "allocate-first": (
+        f"int **rows;|{MARK}{EACH} rows[i] = malloc(64);",
+        f"int **rows;|int *block = malloc(64L * n), **to = rows; {MARK}{EACH} to[i] = block + 16 * i;",
+    ),
+    "split": (
+        f"{FOUR}|{MARK}{EACH} {{ FOUR(FOUR(FOUR(FOUR(FOUR(a[i] ^= a[i] >> 3 ^ i;))))) }}",
+        f"{MARK}{EACH} for (int k = 0; k < 1024; k++) a[i] ^= a[i] >> 3 ^ i;",
+    ),
+}
+
+
+def marked_loop(version):
+    text, *flags = (version,) if isinstance(version, str) else version
+    top, _, body = text.rpartition("|")
+    source = f"{HEAD}{top}\n{SIGNATURE} {{ {body} }}\n"
+    line = source.partition("/*here*/")[0].count("\n") + 1
+    return next(loop for loop in audit(source, "-O1", "-fxcc-workers=cpu", *flags) if loop["line"] == line)
+
+
+def test_every_kind_has_a_loop():
+    assert set(LOOPS) == {advice.kind for advice in ADVICE}
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_advice_unlocks_the_loop(kind):
+    before, after = map(marked_loop, LOOPS[kind])
+    assert (before["verdict"], (before["advice"] or {}).get("kind")) == ("serial", kind), before["reason"]
+    assert after["verdict"] == "parallel", after["reason"]
