@@ -21,7 +21,12 @@ class Advice:
 
 # The first that suits is given.
 ADVICE = (
-    Advice("allow-reordering", Reason.FLOAT_REDUCTION, "whose bits", "build with -fxcc-math=fast, if its last bits may change"),
+    Advice(
+        "allow-reordering",
+        Reason.FLOAT_REDUCTION,
+        "whose bits",
+        "build with -fxcc-math=fast, if its last bits may change",
+    ),
     Advice("remove-the-pragma", Reason.FLOAT_REDUCTION, "a pragma", "remove the pragma that forces vectorisation"),
     Advice("switch-on", Reason.NOT_ENABLED, "-O1", "build with -O2, or add -fxcc"),
     Advice("drop-the-flag", Reason.NOT_ENABLED, r"(?P<flag>-f[\w-]+)", "build this file without {flag}"),
@@ -64,8 +69,15 @@ ADVICE = (
         "",
         "if the rest is safe to run, go to the end, and keep the least index at which the loop would stop",
     ),
-    Advice("enter-at-the-top", Reason.IRREGULAR_CONTROL, "", "enter the loop only at its top, and use no computed goto"),
-    Advice("print-afterwards", Reason.UNKNOWN_CALL, _PRINTS, "keep the results in an array, and call `{name}` in a second loop"),
+    Advice(
+        "enter-at-the-top", Reason.IRREGULAR_CONTROL, "", "enter the loop only at its top, and use no computed goto"
+    ),
+    Advice(
+        "print-afterwards",
+        Reason.UNKNOWN_CALL,
+        _PRINTS,
+        "keep the results in an array, and call `{name}` in a second loop",
+    ),
     Advice(
         "draw-beforehand",
         Reason.UNKNOWN_CALL,
@@ -105,7 +117,12 @@ ADVICE = (
         "",
         "allocate one block before the loop, and give each iteration its part",
     ),
-    Advice("split", Reason.TOO_LARGE, "instructions|variables|pairs", "split it into smaller loops, or roll up what repeats"),
+    Advice(
+        "split",
+        Reason.TOO_LARGE,
+        "instructions|variables|pairs",
+        "split it into smaller loops, or roll up what repeats",
+    ),
     Advice("split", Reason.BUDGET, "^(?!the file)", "split it into smaller loops, or roll up what repeats"),
 )
 

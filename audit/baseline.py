@@ -45,4 +45,6 @@ def _lined_up(
             continue
         texts = [key[:2] for key in first[start:end]], [key[:2] for key in second[new_start:new_end]]
         for _, low, high, new_low, new_high in SequenceMatcher(None, *texts, autojunk=False).get_opcodes():
-            yield from zip(old[start + low : start + high], new[new_start + new_low : new_start + new_high], strict=False)
+            yield from zip(
+                old[start + low : start + high], new[new_start + new_low : new_start + new_high], strict=False
+            )

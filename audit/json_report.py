@@ -15,7 +15,9 @@ def render_json(report: Report) -> str:
     """The text is ASCII. A byte of a file name that is not UTF-8 becomes a lone surrogate, as in Python."""
     document = {
         "version": VERSION,
-        "loops": [_loop(verdict, report.measured.get(at), report.sources) for at, verdict in enumerate(report.verdicts)],
+        "loops": [
+            _loop(verdict, report.measured.get(at), report.sources) for at, verdict in enumerate(report.verdicts)
+        ],
         "summary": {outcome.value: report.count(outcome) for outcome in Outcome},
         "skipped": [{"file": skipped.file, "text": skipped.why} for skipped in report.skipped],
         "regressions": [{**_place(it.verdict.loc), "old_line": it.old_line} for it in report.regressions],

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from xcc.audit.documents import BadDocumentError, field_of, read_loops
 from xcc.ir.verdict import Verdict
@@ -84,4 +85,5 @@ def read_run(path: str, verdicts: Sequence[Verdict]) -> tuple[dict[int, Measured
 
 
 def _shared_ending(first: str, second: str) -> int:
-    return len(os.path.commonprefix([first.split("/")[::-1], second.split("/")[::-1]]))
+    pairs = zip(reversed(first.split("/")), reversed(second.split("/")), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

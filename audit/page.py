@@ -100,7 +100,9 @@ def _file(report: Report, file: str, loops: Sequence[int]) -> str:
         )
         rows += (_card(report, at) for at in starting.get(number, ()))
         last = number
-    return f'<section><h2>{escape(file)}</h2><div class="wide"><div class="source">{"".join(rows)}</div></div></section>'
+    return (
+        f'<section><h2>{escape(file)}</h2><div class="wide"><div class="source">{"".join(rows)}</div></div></section>'
+    )
 
 
 def _card(report: Report, at: int) -> str:

@@ -23,7 +23,7 @@ def time_bars(rows: Sequence[tuple[str, str, str, float, str]]) -> str:
             f'<rect class="{kind}" x="{_LABELS}" y="{top + 4}" width="{length:.1f}" height="{_ROW - 8}"/>'
             f'<text x="{_LABELS + length + 8:.1f}" y="{top + 16}">{duration(seconds)}, {escape(remark)}</text></a>'
         )
-    return f'<svg id="times" role="img" aria-label="Time by loop" width="1000" height="{len(rows) * _ROW}">{"".join(parts)}</svg>'
+    return _picture('id="times" aria-label="Time by loop"', 1000, len(rows) * _ROW, parts)
 
 
 def throughput_curves(curves: Mapping[str, Sequence[Point]]) -> str:
@@ -46,7 +46,8 @@ def throughput_curves(curves: Mapping[str, Sequence[Point]]) -> str:
 
     bottom, right = _TOP + _HEIGHT, _LEFT + _WIDTH
     parts = [f'<text x="{(_LEFT + right) / 2}" y="{bottom + 34}" text-anchor="middle">iterations in a tile</text>']
-    parts.append(f'<text transform="translate(12 {_TOP + _HEIGHT / 2}) rotate(-90)" text-anchor="middle">iterations a second</text>')
+    upright = f"translate(12 {_TOP + _HEIGHT / 2}) rotate(-90)"
+    parts.append(f'<text transform="{upright}" text-anchor="middle">iterations a second</text>')
     for power in axes[0][:: 1 + len(axes[0]) // 8]:
         parts.append(f'<path class="grid" d="M{x(power):.1f} {_TOP}V{bottom}"/>')
         parts.append(f'<text x="{x(power):.1f}" y="{bottom + 16}" text-anchor="middle">1e{power}</text>')
@@ -55,18 +56,28 @@ def throughput_curves(curves: Mapping[str, Sequence[Point]]) -> str:
         parts.append(f'<text x="{_LEFT - 6}" y="{y(power) + 4:.1f}" text-anchor="end">1e{power}</text>')
     for at, (worker, colour, dashed, points) in enumerate(lines):
         style = f'fill="none" stroke="{colour}" stroke-width="2"' + ' stroke-dasharray="4 3"' * dashed
-        parts.append(f'<polyline {style} points="{" ".join(f"{x(size):.1f},{y(rate):.1f}" for size, rate in points)}"/>')
+        parts.append(
+            f'<polyline {style} points="{" ".join(f"{x(size):.1f},{y(rate):.1f}" for size, rate in points)}"/>'
+        )
         parts += (f'<circle fill="{colour}" r="2.5" cx="{x(size):.1f}" cy="{y(rate):.1f}"/>' for size, rate in points)
         top = _TOP + 8 + 18 * at
         parts.append(f'<path {style} d="M{right + 14} {top}h22"/>')
         parts.append(f'<text x="{right + 42}" y="{top + 4}">{escape(worker)}{", without copies" * dashed}</text>')
     height = max(bottom + 42, 18 * len(lines) + 20)
-    return f'<svg class="curves" role="img" aria-label="Throughput by tile size" width="640" height="{height}">{"".join(parts)}</svg>'
+    return _picture('aria-label="Throughput by tile size"', 640, height, parts)
+
+
+def _picture(attributes: str, width: int, height: int, parts: Sequence[str]) -> str:
+    return f'<svg {attributes} role="img" width="{width}" height="{height}">{"".join(parts)}</svg>'
 
 
 def _logarithms(curve: Sequence[Point], *, with_copies: bool) -> list[tuple[float, float]]:
     timed = ((point.iterations, point.compute_seconds + point.transfer_seconds * with_copies) for point in curve)
-    return [(math.log10(size), math.log10(size) - math.log10(time)) for size, time in timed if size > 0 and 0 < time < math.inf]
+    return [
+        (math.log10(size), math.log10(size) - math.log10(time))
+        for size, time in timed
+        if size > 0 and 0 < time < math.inf
+    ]
 
 
 def _decades(values: Sequence[float]) -> range:

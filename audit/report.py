@@ -52,7 +52,9 @@ class Report:
 
     def next_to_fix(self) -> tuple[Verdict, Measured] | None:
         """The loop that spent the most time on its own as written."""
-        held_back = (pair for pair in self.by_time() if pair[0].outcome is not Outcome.PARALLEL or pair[1].guard_failures)
+        held_back = (
+            pair for pair in self.by_time() if pair[0].outcome is not Outcome.PARALLEL or pair[1].guard_failures
+        )
         return max(held_back, key=lambda pair: pair[1].seconds_as_written, default=None)
 
 

@@ -56,7 +56,9 @@ def _ranking(report: Report) -> Iterator[str]:
     if not report.measured:
         return
     ranked = report.by_time()
-    rows = [(f"{verdict.loc}:", f"{duration(it.seconds):>9}  {how_it_ran(it)}") for verdict, it in ranked[:_MOST_RANKED]]
+    rows = [
+        (f"{verdict.loc}:", f"{duration(it.seconds):>9}  {how_it_ran(it)}") for verdict, it in ranked[:_MOST_RANKED]
+    ]
     yield from (what_to_fix(report), "", "Loops by time:", *_aligned(rows))
     yield from [f"and {len(ranked) - len(rows)} more, which --format json lists"] * (len(ranked) > len(rows))
     yield ""

@@ -76,7 +76,9 @@ def what_to_fix(report: Report) -> str:
     share = measured.seconds_as_written / (sum(it.seconds for it in report.measured.values()) or 1)
     cost = f"{duration(measured.seconds_as_written)}, {share:.0%} of the time in loops: " * bool(share)
     if verdict.outcome is Outcome.PARALLEL:
-        problem = f"its guard failed {counted(measured.guard_failures, 'time')}; it checks that {'; '.join(verdict.guards)}"
+        problem = (
+            f"its guard failed {counted(measured.guard_failures, 'time')}; it checks that {'; '.join(verdict.guards)}"
+        )
     else:
         advice = advice_for(verdict.refusal)
         problem = headline(verdict) + (f"; to unlock it, {advice[1]}" if advice else "")

@@ -17,6 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xcc.codegen.c_printer import c_function, c_string, c_type
+from xcc.codegen.timers import TIMER_DECLARATIONS, TIMER_STUBS, Timer
 from xcc.ir.nodes import Load, Type
 from xcc.ir.plan import Binding, Plan, Port, Stay
 from xcc.ir.verdict import Loc
@@ -70,13 +71,20 @@ class Host:
 
 
 def emit_host(
-    source: str, launches: Sequence[Launch], brackets: Sequence[Bracket], patches: Sequence[tuple[int, str]]
+    source: str,
+    launches: Sequence[Launch],
+    brackets: Sequence[Bracket],
+    timers: Sequence[Timer],
+    patches: Sequence[tuple[int, str]],
 ) -> Host:
     """`patches` overwrite the `register` keywords, which would forbid taking an address."""
     edits = [(start, 1, 0, start + len(text), text) for start, text in patches]
-    wrapped: list[tuple[Launch | Bracket, tuple[str, str]]] = [(it, _around(it, at)) for at, it in enumerate(launches)]
+    wrapped: list[tuple[Timer | Launch | Bracket, tuple[str, str]]] = [
+        (it, it.around(at)) for at, it in enumerate(timers)
+    ]
+    wrapped += ((it, _around(it, at)) for at, it in enumerate(launches))
     wrapped += ((it, _around_stay(it, at)) for at, it in enumerate(brackets, len(launches)))
-    # Outermost first. Where a loop has both, the stay is around the loop as written.
+    # Outermost first. Of those on one loop, the timer is around the launch, and the stay around the loop as written.
     wrapped.sort(key=lambda pair: (pair[0].start, -pair[0].end))
     for depth, (part, (opening, closing)) in enumerate(wrapped):
         if source[part.start] == "#":  # a pragma must start its line, and the lines must keep their numbers
@@ -102,6 +110,9 @@ def emit_host(
     for number, bracket in enumerate(brackets, len(launches)):
         heading += _stay_declarations(bracket, number)
         ending.append(_stay_definitions(bracket, number))
+    if timers:
+        heading += (TIMER_DECLARATIONS, *(timer.definition(number) for number, timer in enumerate(timers)))
+        ending.append(TIMER_STUBS)
     text = "".join(
         [first, _OUR_LINES, "\n".join(heading), "\n", first or '# 1 "<stdin>"', "\n", rest, _OUR_LINES, *ending]
     )

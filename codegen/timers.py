@@ -11,7 +11,7 @@ _HIDDEN = '__attribute__((__visibility__("hidden")))'
 _INLINE = "static __attribute__((__always_inline__, __nodebug__, __unused__))"
 
 # The structs of runtime/xcc_abi.h, which the user's text must not see by their own names.
-DECLARATIONS = f"""\
+TIMER_DECLARATIONS = f"""\
 struct __xcc_timer {{ long __xcc_skips; const char *__xcc_file; int __xcc_line, __xcc_column; long __xcc_rest[4]; }};
 struct __xcc_timing {{ struct __xcc_timer *__xcc_timer; long __xcc_rest[2]; }};
 {_HIDDEN} void __xcc_time_begin(struct __xcc_timing *, struct __xcc_timer *) __asm__("xcc_time_begin");
@@ -34,7 +34,7 @@ struct __xcc_timing {{ struct __xcc_timer *__xcc_timer; long __xcc_rest[2]; }};
 }}"""
 
 # Without the runtime, nothing is timed.
-STUBS = """\
+TIMER_STUBS = """\
 __attribute__((__weak__)) void __xcc_time_begin(struct __xcc_timing *__xcc_a, struct __xcc_timer *__xcc_b) {}
 __attribute__((__weak__)) void __xcc_time_end(struct __xcc_timing *__xcc_a) {}
 """

@@ -36,6 +36,7 @@ class Arguments:
         self.fast_math: bool | None = None  # -fxcc-math
         self.workers: tuple[str, ...] = WORKERS_WITH_KERNELS
         self.emit = ""
+        self.profile = False
         self.falls_back = False  # -fxcc-fallback=gcc
         self.remark_passed = False
         self.remark_missed = False
@@ -98,6 +99,8 @@ class Arguments:
             if not value:
                 raise UsageError(f"'{word}' needs a directory, as in '-fxcc-emit=DIR'")
             self.emit = value
+        elif word == "-fxcc-profile":
+            self.profile = True
         elif name == "-fxcc-fallback":
             if value not in ("gcc", "none"):
                 raise UsageError(f"invalid value '{value}' in '{word}': expected 'gcc' or 'none'")
@@ -105,7 +108,7 @@ class Arguments:
         else:
             raise UsageError(
                 f"unknown argument '{word}': xcc's flags are -fxcc, -fno-xcc, -fxcc-math, -fxcc-workers, -fxcc-emit"
-                " and -fxcc-fallback"
+                ", -fxcc-profile and -fxcc-fallback"
             )
         return True
 

@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -18,12 +19,14 @@ from pathlib import Path
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import UsageError
 from xcc.driver.session import Session, Task, exit_status
-from xcc.runtime.build import cache_folder
+from xcc.driver.toolchain import cache_folder
 
 RECORDS = "XCC_AUDIT_RECORDS"  # in the build's environment: the folder for them. driver/main.py looks for it too.
 
 _COMPILER = re.compile(r"(\w+-linux-\w+-)?(cc|c89|c99|gcc|clang)(-[\d.]+)?")
-_PROBE = re.compile(r"(^|/)(conftest[^/]*|CMakeScratch/.*|CMakeTmp/.*|CompilerIdC/.*|meson-private/.*|CMakeCCompiler\w*\.c)$")
+_PROBE = re.compile(
+    r"(^|/)(conftest[^/]*|CMakeScratch/.*|CMakeTmp/.*|CompilerIdC/.*|meson-private/.*|CMakeCCompiler\w*\.c)$"
+)
 _FOLDER_PREFIX = "compilers-"
 _STAND_IN = "import sys; from xcc.driver.audit_build import stand_in; sys.exit(stand_in(sys.argv[1], sys.argv[2:]))"
 
@@ -53,11 +56,18 @@ def _real_path() -> list[str]:
 
 
 def _stand_ins(session: Session) -> Path:
-    listed = (name for folder in _real_path() if os.access(folder, os.R_OK) and os.path.isdir(folder) for name in os.listdir(folder))
+    listed = (
+        name
+        for folder in _real_path()
+        if os.access(folder, os.R_OK) and os.path.isdir(folder)
+        for name in os.listdir(folder)
+    )
     names = sorted({"cc", *filter(_COMPILER.fullmatch, listed)})
-    folder = cache_folder() / (_FOLDER_PREFIX + hashlib.sha256(repr((sys.executable, names)).encode()).hexdigest()[:16])
+    folder = Path(
+        cache_folder(), _FOLDER_PREFIX + hashlib.sha256(repr((sys.executable, names)).encode()).hexdigest()[:16]
+    )
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for name in names:
             if not os.access(folder / name, os.X_OK):
                 words = shlex.join([sys.executable, "-P", "-c", _STAND_IN, name])
@@ -70,6 +80,8 @@ def _stand_ins(session: Session) -> Path:
 
 def stand_in(name: str, argv: list[str]) -> int:
     """Runs in the place of the compiler `name`, which may be xcc. Where there is no such compiler, xcc serves."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the compiler would inherit that
+        signal.signal(number, signal.SIG_DFL)
     records = os.environ.pop(RECORDS, "")
     os.environ["PATH"] = os.pathsep.join(_real_path())
     real = shutil.which(name) if name != "xcc" else None

@@ -40,9 +40,13 @@ def judge_database(session: Session, path: str, extra_flags: list[str]) -> list[
     progress = Progress(len(commands))
 
     def judge(command: _Command) -> None:
-        done = session.run([sys.executable, "-P", "-c", _JUDGE, command.directory, str(folder), *command.arguments, *extra_flags])
+        done = session.run(
+            [sys.executable, "-P", "-c", _JUDGE, command.directory, str(folder), *command.arguments, *extra_flags]
+        )
         if done.returncode:
-            why = (os.fsdecode(done.stderr).strip().splitlines() or [f"its analysis ended with status {done.returncode}"])[-1]
+            why = (
+                os.fsdecode(done.stderr).strip().splitlines() or [f"its analysis ended with status {done.returncode}"]
+            )[-1]
             found.append(_problem(command.file, why))
         progress.advance(command.file)
 

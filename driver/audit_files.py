@@ -34,7 +34,9 @@ class Judged:
 def c_files(arguments: Arguments) -> list[str]:
     named_c = "c" in arguments.values("-x")
     inputs = arguments.inputs
-    return list(dict.fromkeys(it for it in inputs if it == "-" or it.endswith((".c", ".i")) or (named_c and os.path.isfile(it))))
+    return list(
+        dict.fromkeys(it for it in inputs if it == "-" or it.endswith((".c", ".i")) or (named_c and os.path.isfile(it)))
+    )
 
 
 def not_c(file: str) -> Judged | None:
@@ -97,7 +99,9 @@ def write_record(folder: str, arguments: list[str]) -> int:
             found = [judged for _, judged in judge_command(session, Arguments(arguments))]
         except (UsageError, FaultError) as error:
             files = [word for word in arguments if word.endswith(".c")] or [" ".join(arguments)]
-            found = [Judged(skipped=Skipped(file, str(error).partition("\n")[0]), said=f"xcc: {error}\n") for file in files]
+            found = [
+                Judged(skipped=Skipped(file, str(error).partition("\n")[0]), said=f"xcc: {error}\n") for file in files
+            ]
         session.publish(Path(folder, f"{os.urandom(8).hex()}.record"), pickle.dumps((os.getcwd(), found)))
         return 0
 

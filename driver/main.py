@@ -47,6 +47,10 @@ def _dispatch(argv: list[str]) -> int:
         case ["--libs", *rest]:
             print(*runtime_libs(find_toolchain(), Arguments(rest)))
             return 0
+        case _ if "XCC_AUDIT_RECORDS" in os.environ:  # under `xcc audit -- make`
+            from xcc.driver.audit_build import stand_in
+
+            return stand_in("xcc", argv)
         case _:
             return _cc(Arguments(argv))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xcc.cfe.front_end import FrontEnd
+from xcc.cfe.jumps import has_plain_entry
 from xcc.cfe.loops import SourceLoop, find_loops
 from xcc.cfe.runs import Run, find_runs
 from xcc.cfe.tokens import Source
@@ -16,6 +17,7 @@ from xcc.codegen.gpu.kernel import Code
 from xcc.codegen.gpu.stay_unit import emit_stays
 from xcc.codegen.host import Bracket, Launch, emit_host
 from xcc.codegen.kernels import SIMD_LINES, emit_kernels
+from xcc.codegen.timers import Timer
 from xcc.driver.stays import StayFinder
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Region, Stay
@@ -65,8 +67,9 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     results = _judge(front_end, loops, options)
     functions = [front_end.function_of(loop) for loop in loops]
     proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if isinstance(result, Plan)]
-    if not proved:
-        return Translation(_verdicts(loops, functions, results, {}))
+    timers = _timers(source, loops, results) if options.profile else []
+    if not proved and not timers:
+        return Translation(_verdicts(source, loops, functions, results, {}))
 
     # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
@@ -88,7 +91,7 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
         for it, plan in proved
     ]
     changed = {loop.body_span for loop, _ in proved} | {run[0].body_span for run, _ in stays}
-    host = emit_host(source.text, launches, brackets, source.register_keywords(changed))
+    host = emit_host(source.text, launches, brackets, timers, source.register_keywords(changed))
 
     made = {
         number: _Made(forms, devices[number], places[number] if number in on_devices else ())
@@ -97,8 +100,16 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     codes = tuple((loops[at].loc, code) for at in on_devices for its in devices[at].codes.values() for code in its)
     text, stubs = host.text.encode("latin-1"), host.stubs.encode("latin-1")
     return Translation(
-        _verdicts(loops, functions, results, made), text, unit.text + emit_stays(brackets), stubs, plans, codes
+        _verdicts(source, loops, functions, results, made), text, unit.text + emit_stays(brackets), stubs, plans, codes
     )
+
+
+def _timers(source: Source, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal]) -> list[Timer]:
+    """A loop within a parallel one is part of that one's time."""
+    timed = (
+        it for it in loops if not it.refusal and not _is_inside(it, loops, results) and has_plain_entry(source, it)
+    )
+    return [Timer(loop.loc, loop.start, loop.end, source.line_marker(loop.start)) for loop in timed]
 
 
 def _bracket(symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping[int, str]) -> Bracket:
@@ -109,8 +120,9 @@ def _bracket(symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping
 
 def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:
     """The verdicts of a file that is not analysed."""
-    loops = find_loops(Source(preprocessed), openmp=False)
-    return _verdicts(loops, [loop.function for loop in loops], [refusal] * len(loops), {})
+    source = Source(preprocessed)
+    loops = find_loops(source, openmp=False)
+    return _verdicts(source, loops, [loop.function for loop in loops], [refusal] * len(loops), {})
 
 
 def _judge(front_end: FrontEnd, loops: Sequence[SourceLoop], options: Options) -> list[Plan | Refusal]:
@@ -147,6 +159,7 @@ def _is_inside(loop: SourceLoop, loops: Sequence[SourceLoop], results: Sequence[
 
 
 def _verdicts(
+    source: Source,
     loops: Sequence[SourceLoop],
     functions: Sequence[str],
     results: Sequence[Plan | Refusal],
@@ -154,13 +167,17 @@ def _verdicts(
 ) -> tuple[Verdict, ...]:
     verdicts = []
     for loop, function, result in zip(loops, functions, results, strict=True):
+        last_file, last_line = source.position(loop.end - 1)
+        verdict = Verdict(
+            loop.loc, function, loop.depth, Outcome.PARALLEL, last_line=last_line * (last_file == loop.loc.file)
+        )
         if isinstance(result, Refusal):
             outcome = Outcome.INSIDE if _is_inside(loop, loops, results) else Outcome.SERIAL
-            verdicts.append(Verdict(loop.loc, function, loop.depth, outcome, result))
-        else:
-            its = made[loop.number]
-            notes = (result.guards, result.reductions, result.private, ("cpu", *its.devices.codes), its.forms)
-            on_devices = (tuple(its.devices.excluded.items()), its.stays)
-            verdict = Verdict(loop.loc, function, loop.depth, Outcome.PARALLEL, None, *notes, *on_devices)
-            verdicts.append(replace(verdict, schedule=result.stages.notes if result.stages else ()))
+            verdicts.append(replace(verdict, outcome=outcome, refusal=result))
+            continue
+        its = made[loop.number]
+        verdict = replace(verdict, guards=result.guards, reductions=result.reductions, private=result.private)
+        verdict = replace(verdict, kernels=its.forms, schedule=result.stages.notes if result.stages else ())
+        workers, excluded = ("cpu", *its.devices.codes), tuple(its.devices.excluded.items())
+        verdicts.append(replace(verdict, workers=workers, excluded=excluded, stays=its.stays))
     return tuple(verdicts)

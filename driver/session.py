@@ -47,6 +47,9 @@ class Task(Generic[_Result]):
             self._error = error
         self._done.set()
 
+    def is_done(self) -> bool:
+        return self._done.is_set()
+
     def result(self) -> _Result:
         # The kernel may hand a signal to another thread, which would not end an endless wait.
         while not self._done.wait(0.1):

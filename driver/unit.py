@@ -68,7 +68,12 @@ class Unit:
         fast_math = bool({"-ffast-math", "-mreassociate"} & set(self.job.flags)) if chosen is None else chosen
         openmp = bool({"-fopenmp", "-fopenmp-simd", "-fopenacc"} & set(self.job.flags))
         options = Options(
-            fast_math, self.arguments.workers, simd=not self.job.is_frugal, strict=is_strict(), openmp=openmp
+            fast_math,
+            self.arguments.workers,
+            simd=not self.job.is_frugal,
+            strict=is_strict(),
+            openmp=openmp,
+            profile=self.arguments.profile,
         )
         translation = pipeline.translate(text, self._to_llvm, options)
         if self.arguments.emit and self.clang_succeeds():

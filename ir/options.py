@@ -12,3 +12,4 @@ class Options:
     simd: bool = True  # otherwise a loop gets only its plain kernel, for the user's own target
     strict: bool = False  # XCC_STRICT: a fault of ours is raised, not turned into a verdict
     openmp: bool = False  # OpenMP pragmas are in force
+    profile: bool = False  # -fxcc-profile: sequential loops are timed too

@@ -15,7 +15,16 @@ import sys
 ANCHOR = "xcc_runtime_anchor"
 LIST_WORKERS = "xcc_list_workers"
 
-_SYMBOLS = (ANCHOR, "xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end", LIST_WORKERS)
+_SYMBOLS = (
+    ANCHOR,
+    "xcc_launch",
+    "xcc_ran",
+    "xcc_stay_begin",
+    "xcc_stay_end",
+    "xcc_time_begin",
+    "xcc_time_end",
+    LIST_WORKERS,
+)
 _SOURCES = os.path.dirname(os.path.abspath(__file__))
 _WEBGPU_LIBRARY = "wgpu/resources/libwgpu_native-release.so"
 _FLAGS = ("-std=c11", "-O2", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables", "-w")

@@ -6,6 +6,7 @@
 #include "fleet.h"
 #include "output.h"
 #include "tally.h"
+#include "timers.h"
 
 static int64_t total_tiles(const struct loop_state *state)
 {
@@ -157,6 +158,7 @@ static void add_loop(struct text *text, const struct loop_state *state)
     add_by_worker(text, state, "bytes_up", BYTES_UP);
     add_by_worker(text, state, "bytes_down", BYTES_DOWN);
     add_faults(text, state);
+    timers_add_fields(text, info);
     text_add(text, ", \"kernels\": [");
     add_kernels(text, state);
     text_add(text, "]}");
@@ -168,6 +170,7 @@ static void add_loops(struct text *text, bool follows)
         text_add(text, follows ? ",\n" : "\n");
         add_loop(text, state);
     }
+    timers_add_loops(text, follows);
 }
 
 void report_write(const struct settings *settings)

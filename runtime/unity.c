@@ -42,6 +42,7 @@
 #include "tally.c"
 #include "text.c"
 #include "thread.c"
+#include "timers.c"
 #include "trace.c"
 #include "transfer.c"
 #include "trial.c"

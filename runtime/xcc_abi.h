@@ -355,4 +355,26 @@ struct xcc_host_span {
 xcc_i64 xcc_stay_begin(struct xcc_stay *stay, void *record, const struct xcc_host_span *spans, xcc_i64 span_count);
 void xcc_stay_end(void *record);
 
+/* Under -fxcc-profile, each loop has one of these in the object's writable data. */
+struct xcc_timer {
+    xcc_i64 skips; /* the host counts it down, with relaxed atomics, and times a run only at zero */
+    const char *file;
+    xcc_i32 line, column;
+
+    /* The runtime's; they start as zeros. */
+    xcc_i64 own_time, stands_for;
+    struct xcc_timer *earlier;
+    xcc_i32 is_listed, is_reported;
+};
+
+/* One run, in a variable of the host's, which may move it. */
+struct xcc_timing {
+    struct xcc_timer *timer; /* starts null; if xcc_time_begin sets it, the host calls xcc_time_end */
+    xcc_i64 start, outer;
+};
+
+/* Objects define weak stubs of both. Neither changes errno. */
+void xcc_time_begin(struct xcc_timing *timing, struct xcc_timer *timer);
+void xcc_time_end(struct xcc_timing *timing);
+
 #endif

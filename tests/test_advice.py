@@ -2,8 +2,11 @@
 
 import pytest
 
+from tests.analysis import preprocess, to_llvm
 from tests.support import audit
-from xcc.audit.advice import ADVICE
+from xcc.audit.advice import ADVICE, advice_for
+from xcc.driver.pipeline import translate
+from xcc.ir.options import Options
 
 HEAD = "int printf(const char *, ...); int rand(void); void *malloc(unsigned long);\n"
 SIGNATURE = "void f(int *a, int *b, float *x, int n)"
@@ -17,7 +20,8 @@ SQUARES = f"{MARK}{EACH} a[i] = b[i] * b[i];"
 LOOPS = {
     "allow-reordering": (SUM, (SUM, "-fxcc-math=fast")),
     "remove-the-pragma": (
-        f"{MARK}{EACH} {{ float s = 0;\n#pragma clang loop vectorize(enable)\nfor (int k = 0; k < n; k++) s += x[k] * i; a[i] = s; }}",
+        f"{MARK}{EACH} {{ float s = 0;\n#pragma clang loop vectorize(enable)\n"
+        "for (int k = 0; k < n; k++) s += x[k] * i; a[i] = s; }",
         f"{MARK}{EACH} {{ float s = 0; for (int k = 0; k < n; k++) s += x[k] * i; a[i] = s; }}",
     ),
     "switch-on": ((SQUARES, "-O0"), (SQUARES, "-O0", "-fxcc")),
@@ -30,8 +34,8 @@ LOOPS = {
         f"{MARK}{EACH} {{ a[2 * i] = b[i]; a[2 * i + 1] = i; }}",
     ),
     "copy-the-bound": (
-        f"{MARK}for (int i = 0; i < a[3]; i++) a[i] = b[i];",
-        f"int count = a[3]; {MARK}for (int i = 0; i < count; i++) a[i] = b[i];",
+        f"{MARK}{EACH} for (int k = 0; k < a[3]; k++) a[i * 64 + k % 64] = b[k];",
+        f"int count = a[3]; {MARK}{EACH} for (int k = 0; k < count; k++) a[i * 64 + k % 64] = b[k];",
     ),
     "work-it-out-first": (
         f"int bit = 1; {MARK}{EACH} {{ a[i] = bit; bit *= 2; }}",
@@ -56,7 +60,8 @@ LOOPS = {
     ),
     "draw-beforehand": (f"{MARK}{EACH} a[i] = rand() % n;", f"{EACH} b[i] = rand(); {MARK}{EACH} a[i] = b[i] % n;"),
     "make-it-static": tuple(
-        f"{kind} int g(int v) {{ return v * v; }}|{MARK}{EACH} a[i] = g(i);" for kind in ("__attribute__((weak))", "static")
+        f"{kind} int g(int v) {{ return v * v; }}|{MARK}{EACH} a[i] = g(i);"
+        for kind in ("__attribute__((weak))", "static")
     ),
     "show-the-body": tuple(
         f"{g}|{MARK}{EACH} a[i] = g(i);" for g in ("int g(int);", "static inline int g(int v) { return v * v; }")
@@ -87,11 +92,18 @@ LOOPS = {
 
 
 def marked_loop(version):
+    """Whether it is parallel, and the kind of its advice. Only flags need the whole command, which is slower."""
     text, *flags = (version,) if isinstance(version, str) else version
     top, _, body = text.rpartition("|")
     source = f"{HEAD}{top}\n{SIGNATURE} {{ {body} }}\n"
     line = source.partition("/*here*/")[0].count("\n") + 1
-    return next(loop for loop in audit(source, "-O1", "-fxcc-workers=cpu", *flags) if loop["line"] == line)
+    if flags:
+        loop = next(loop for loop in audit(source, "-O1", "-fxcc-workers=cpu", *flags) if loop["line"] == line)
+        return loop["verdict"], loop["advice"] and loop["advice"]["kind"]
+    verdicts = translate(preprocess(source), to_llvm(), Options(simd=False, strict=True)).verdicts
+    verdict = next(verdict for verdict in verdicts if verdict.loc.line == line)
+    advice = advice_for(verdict.refusal)
+    return verdict.outcome.value, advice and advice[0]
 
 
 def test_every_kind_has_a_loop():
@@ -100,6 +112,4 @@ def test_every_kind_has_a_loop():
 
 @pytest.mark.parametrize("kind", LOOPS)
 def test_advice_unlocks_the_loop(kind):
-    before, after = map(marked_loop, LOOPS[kind])
-    assert (before["verdict"], (before["advice"] or {}).get("kind")) == ("serial", kind), before["reason"]
-    assert after["verdict"] == "parallel", after["reason"]
+    assert list(map(marked_loop, LOOPS[kind])) == [("serial", kind), ("parallel", None)]

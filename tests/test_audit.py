@@ -14,7 +14,9 @@ from xcc.audit.report import Report, Skipped
 from xcc.audit.text import render_remarks, render_text
 from xcc.ir.verdict import Loc, Outcome, Reason, Refusal, Verdict
 
-CARRIED = Refusal(Reason.CARRIED_DEPENDENCE, "`a[i - 1]` is written earlier", Loc("a.c", 10, 16))
+CARRIED = Refusal(
+    Reason.CARRIED_DEPENDENCE, "`a[i - 1]` reads what `a[i]` writes", Loc("a.c", 10, 16), Loc("a.c", 10, 9)
+)
 FLOAT_SUM = Refusal(Reason.FLOAT_REDUCTION, "`sum` keeps its order")
 REPORT = Report(
     (
@@ -37,8 +39,11 @@ def test_text_is_a_tree_with_a_summary():
         "a.c:3:9: | inside the enclosing kernel: `sum` keeps its order [float-reduction]",
         "",
         "a.c: in function `g`:",
-        "a.c:9:5:   stays sequential: `a[i - 1]` is written earlier [carried-dependence]",
-        "a.c:10:16:   note: the cause is here",
+        "a.c:9:5:   stays sequential: `a[i - 1]` reads what `a[i]` writes [carried-dependence]",
+        "a.c:10:9:    note: this access writes",
+        "a.c:10:16:   note: and this one conflicts with it",
+        "             to unlock it: if `a[i - 1]` is meant to be the value from before the loop, write the results to "
+        "a second array",
         "",
         "b.c: not analysed: error: expected ';'",
         "3 loops: 1 parallel, 1 inside a parallel loop, 1 sequential; 1 file not analysed",
@@ -51,7 +56,14 @@ def test_json_gives_the_refusals_own_place_if_it_has_one():
     assert [loop["reason"] for loop in document["loops"]] == [
         None,
         {"code": "float-reduction", "text": FLOAT_SUM.text},
-        {"code": "carried-dependence", "text": CARRIED.text, "file": "a.c", "line": 10, "column": 16},
+        {
+            "code": "carried-dependence",
+            "text": CARRIED.text,
+            "file": "a.c",
+            "line": 10,
+            "column": 16,
+            "write": {"file": "a.c", "line": 10, "column": 9},
+        },
     ]
     assert document["loops"][0]["guards"] == ["n <= w", "apart"]
     assert document["summary"] == {"parallel": 1, "inside": 1, "serial": 1}
@@ -70,7 +82,7 @@ def test_audit_gives_every_loop_and_leaves_no_file(each_clang, project):
         ("main.c", 10, 5, "main", "serial"),
         ("main.c", 13, 5, "main", "serial"),
     ]
-    assert loops[0]["workers"] == ["cpu"]
+    assert loops[0]["workers"] == ["cpu", "cuda", "vulkan", "webgpu"]
     assert files() == before
 
 

@@ -46,7 +46,9 @@ def test_database_gives_each_loop_once_and_names_what_is_stale(project):
     assert os.listdir("build") == []
 
 
-@pytest.mark.parametrize(("text", "cause"), [('[{"file": ', "not JSON: Expecting value at line 1"), ("{}", "not a list")])
+@pytest.mark.parametrize(
+    ("text", "cause"), [('[{"file": ', "not JSON: Expecting value at line 1"), ("{}", "not a list")]
+)
 def test_malformed_database_leaves_the_other_files(text, cause, project):
     Path("bad.json").write_text(text)
     document, said = audited("bad.json", "absent.json", "scale.c", *QUICK, status=1)
@@ -93,7 +95,7 @@ static unsigned mix(unsigned h, long n) {
     return 0;
 }
 void shift(int *to, const int *from, int n) { for (int i = 0; i < n; i++) to[i] = from[i] + 1; }
-static int copy(int n, int k) { switch (n % 2) { case 0: do { k *= 3; case 1: k += n; } while ((n -= 2) > 0); } return k; }
+static int copy(int n, int k) { switch (n % 2) { case 0: do { k *= 3; case 1: k++; } while (--n); } return k; }
 static int skip(int n, int k) { if (n & 1) goto in; for (; n > 0; n--) { k *= 3; in: k++; } return k; }
 int main(int argc, char **argv) {
     int *a = calloc(100001, sizeof *a);
@@ -132,7 +134,10 @@ def test_profile_leads_with_what_to_fix(project):
         ("{", "not JSON"),
         ('{"version": 2, "loops": []}', "its version is 2"),
         ('{"version": 1, "loops": [{"verdict": "serial"}]}', "not a run report"),
-        ('{"version": 1, "loops": [{"parallel_runs": 1, "file": "scale.c", "line": 3, "seconds": "x"}]}', "not a number"),
+        (
+            '{"version": 1, "loops": [{"parallel_runs": 1, "file": "scale.c", "line": 3, "seconds": "x"}]}',
+            "not a number",
+        ),
     ],
 )
 def test_bad_run_report_leaves_the_audit(text, cause, project):
@@ -161,4 +166,6 @@ def test_baseline_follows_loops_as_lines_move(project):
 def test_baseline_of_the_first_release_still_serves(project):
     loop = {"file": "main.c", "line": 10, "column": 5, "function": "main", "depth": 0, "verdict": "parallel"}
     Path("old.json").write_text(json.dumps({"version": 1, "loops": [loop, {**loop, "line": 13, "verdict": "serial"}]}))
-    assert [it["line"] for it in audited("main.c", *QUICK, "--baseline", "old.json", status=1)[0]["regressions"]] == [10]
+    assert [it["line"] for it in audited("main.c", *QUICK, "--baseline", "old.json", status=1)[0]["regressions"]] == [
+        10
+    ]

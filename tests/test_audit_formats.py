@@ -50,7 +50,10 @@ def test_sarif(folder):
     assert [rules[it["ruleIndex"]] for it in run["results"]] == ["parallel", "carried-dependence"]
     assert [(it["kind"], it["level"]) for it in run["results"]] == [("pass", "none"), ("fail", "note")]
     assert parallel["locations"][0]["physicalLocation"] == {
-        "artifactLocation": {"uri": "%3Cimg%20src%3Dx%20onerror%3Dalert%281%29%3E%20%C3%A9%25.c", "uriBaseId": "AUDITED"},
+        "artifactLocation": {
+            "uri": "%3Cimg%20src%3Dx%20onerror%3Dalert%281%29%3E%20%C3%A9%25.c",
+            "uriBaseId": "AUDITED",
+        },
         "region": {"startLine": 2, "startColumn": SOURCE.splitlines()[1].index("for (") + 1},
     }
     assert [it["physicalLocation"]["region"]["startLine"] for it in serial["relatedLocations"]] == [5, 6]
@@ -63,7 +66,8 @@ VISITOR = """<iframe src="audit.html"></iframe><pre id="seen"></pre><script>
 onload = () => {
   const page = frames[0].document, all = (selector) => [...page.querySelectorAll(selector)];
   const visible = (selector) => all(selector).filter((it) => it.getClientRects().length);
-  const state = () => [visible(".loop").map((it) => it.dataset.verdict), visible(".number").map((it) => +it.textContent)];
+  const numbers = () => visible(".number").map((it) => +it.textContent);
+  const state = () => [visible(".loop").map((it) => it.dataset.verdict), numbers()];
   const type = (id, value) => {
     page.getElementById(id).value = value;
     page.getElementById(id).dispatchEvent(new Event("input", {bubbles: true}));
@@ -93,7 +97,9 @@ def test_page_in_a_browser(folder, tmp_path):
     (tmp_path / "audit.html").write_text(rendered(folder, "html"))
     (tmp_path / "visitor.html").write_text(VISITOR)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
-    flags += " --disable-component-update --allow-file-access-from-files --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    flags += " --disable-component-update --allow-file-access-from-files --dump-dom" + " --no-sandbox" * (
+        os.geteuid() == 0
+    )
     command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "visitor.html").as_uri()]
     seen = json.loads(html.unescape(re.search(r'id="seen">(.*?)</pre>', succeeds(call(command)).stdout.decode())[1]))
 

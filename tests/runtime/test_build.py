@@ -10,7 +10,15 @@ import pytest
 from tests.support import BUNDLED, call, reference_command, succeeds
 from xcc.runtime.build import ANCHOR, RuntimeBuildError, abi_header, runtime_archive
 
-ENTRY_POINTS = ("xcc_launch", "xcc_ran", "xcc_stay_begin", "xcc_stay_end", "xcc_list_workers")
+ENTRY_POINTS = (
+    "xcc_launch",
+    "xcc_ran",
+    "xcc_stay_begin",
+    "xcc_stay_end",
+    "xcc_time_begin",
+    "xcc_time_end",
+    "xcc_list_workers",
+)
 
 needs_nm = pytest.mark.skipif(not shutil.which("nm"), reason="nm is not installed")
 
