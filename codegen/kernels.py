@@ -138,11 +138,11 @@ class _LoopWriter:
         known = {*(port.var for port in plan.inputs), *assigned_in(plan.setup)}
         # Iterations that one thread runs may depend on each other through its scratch.
         independent = not plan.stages and not any(scratch.pointer in read_in(plan.body) for scratch in plan.scratch)
-        loop = replace(self._tile_loop((*plan.body, *folding.step)), independent=independent)
+        loop = replace(self._tile_loop((*(plan.commit or plan.body), *folding.step)), independent=independent)
         extents: dict[Expr, int] = {port.var: port.extent for port in plan.inputs if port.extent}
         whole = (*folding.start, loop, *folding.end)
         tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents)
-        kernels = choose_kernels(tile, isas, effort, names)
+        kernels = choose_kernels(tile, isas, Effort.PLAIN if plan.commit else effort, names)
         tile_variables = TileVariables(self._begin, self._end, self._scratch.base)
         self.devices = compile_for_devices(plan, options.workers, tile_variables, names, exact=not options.fast_math)
         survey = self.devices.plan.survey if self.devices.plan else ()
@@ -329,6 +329,7 @@ class _LoopWriter:
         calls = [stmt for stmt in everything if isinstance(stmt, Call)]
         flags = {
             "XCC_INSPECT_IN_ORDER": plan.inspect_in_order,
+            "XCC_REHEARSES": bool(plan.commit),
             "XCC_INNER": plan.is_nested,
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_YIELDS": self.yields,

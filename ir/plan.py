@@ -159,7 +159,7 @@ class Scratch:
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """`size` undefined bytes, aligned to 64, that `before`, `body` and `finish` share."""
+    """`size` undefined bytes, aligned to 64, that the pieces after `setup` share."""
 
     pointer: Var
     size: Expr
@@ -193,11 +193,13 @@ class Plan:
     `setup`      The guard. It writes no memory, and assigns `count`, `work` (both i64), the
                  first value of each fold's results, and whatever else the later pieces read.
     `inspector`  The rest of the guard, if not empty: runs for each `index` in [0, count),
-                 in order if `inspect_in_order`. It writes only what it allocates.
+                 in order if `inspect_in_order`. It writes only what it allocates, and buffers.
     `before`     Runs once. From here on, the launch cannot decline.
     `body`       One iteration, for each `index` in [0, count), in any order or at once.
                  It assigns no variable of another piece, and keeps none between
                  iterations. The folds' expressions are evaluated at its end.
+    `commit`     If not empty, the inspector has done the work of `body` into the buffers, and
+                 a worker may run this instead, which stores the results.
     `drain`      Runs once for each thread's scratch, one at a time.
     `finish`     Runs once, sees the folds' results, and assigns the outputs.
 
@@ -221,6 +223,7 @@ class Plan:
     scratch: tuple[Scratch, ...] = ()
     buffers: tuple[Buffer, ...] = ()
     before: Body = ()
+    commit: Body = ()
     drain: Body = ()
     finish: Body = ()
     is_nested: bool = False  # within a parallel loop, so launched only when that one is not

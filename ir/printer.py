@@ -163,6 +163,7 @@ def show_plan(plan: Plan) -> str:
             piece("next stage", plan.stages.search if plan.stages else ()),
             piece(f"body {each}", plan.body),
             *map(_fold, plan.folds),
+            piece(f"commit {each}", plan.commit),
             piece("drain", plan.drain),
             piece("finish", plan.finish),
         ]

@@ -149,7 +149,8 @@ def verify_plan(plan: Plan) -> None:
     if plan.stages:
         verify_body(plan.stages.search, {*shared, plan.index}, [plan.stages.first, plan.stages.end])
     scratch, buffers = {area.pointer for area in plan.scratch}, {buffer.pointer for buffer in plan.buffers}
-    verify_body(plan.inspector, {*shared, plan.index})
+    for piece in (plan.inspector, plan.commit):
+        verify_body(piece, {*shared, *buffers, plan.index})
     verify_body(plan.before, shared | buffers)
     verify_body(plan.body, {*shared, *scratch, *buffers, plan.index}, fold_inputs(plan.folds))
     verify_body(plan.drain, shared | scratch)

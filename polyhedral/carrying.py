@@ -84,7 +84,7 @@ class Holder:
         for store in loop.body:
             if not isinstance(store, Store) or not changing.isdisjoint(variables(store.address)):
                 continue
-            same = [stmt for stmt in statements(loop.body) if _is_to(stmt, store)]
+            same = [stmt for stmt in statements(loop.body) if is_to(stmt, store)]
             others = [
                 a for stmt in statements(loop.body) if stmt not in same for a in accesses_of(stmt, self._accesses)
             ]
@@ -92,18 +92,18 @@ class Holder:
                 held = self._names.var("held", store.value.type)
                 loads.append(Load(held, store.address, store.site))
                 stores.append(replace(store, value=held))
-                loop = replace(loop, body=_through(loop.body, same, held))
+                loop = replace(loop, body=through_variable(loop.body, same, held))
         return (If(op(Opcode.SGT, loop.count, i64(0)), (*loads, loop, *stores)),) if loads else (loop,)
 
 
-def _is_to(stmt: Stmt, store: Store) -> bool:
+def is_to(stmt: Stmt, store: Store) -> bool:
     """Whether it accesses the same bytes, as the same type."""
     if not isinstance(stmt, Load | Store) or stmt.address != store.address:
         return False
     return (stmt.target if isinstance(stmt, Load) else stmt.value).type is store.value.type
 
 
-def _through(body: Body, accesses: Sequence[Stmt], held: Var) -> Body:
+def through_variable(body: Body, accesses: Sequence[Stmt], held: Var) -> Body:
     def visit(stmt: Stmt) -> Body:
         if not isinstance(stmt, Load | Store) or stmt not in accesses:
             return (stmt,)

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from xcc.ir.build import Names, any_of, i64, negate, op
+from xcc.ir.build import any_of, i64, negate, op
 from xcc.ir.nodes import (
     Alloc,
     Assign,
@@ -35,14 +35,16 @@ from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements, targets, writes_memory
 from xcc.polyhedral.accesses import Access, Footprint, Kind
+from xcc.polyhedral.bounds import Interval
+from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.exits import without_leaves
 from xcc.polyhedral.hoist import may_alias
 from xcc.polyhedral.poly import Atom, Poly
 from xcc.polyhedral.privatize import Replica
-from xcc.polyhedral.spelling import Speller, quoted
-from xcc.polyhedral.values import Values
+from xcc.polyhedral.spelling import quoted
 
 C = Opcode
+_LONGEST_PLAIN_SPAN = 1 << 61
 
 
 def accesses_of(stmt: Stmt, accesses: Sequence[Access]) -> Sequence[Access]:
@@ -77,22 +79,25 @@ class Inspection:
 
 
 class Inspector:
-    """`writes` are all the loop's writes to shared memory. `guard` spells parameters, in the setup."""
+    """`writes` are all the loop's writes to shared memory."""
 
-    def __init__(
-        self, values: Values, accesses: Sequence[Access], writes: Sequence[Access], guard: Speller, names: Names
-    ) -> None:
-        self._values = values
-        self._accesses = accesses
+    def __init__(self, draft: Draft, writes: Sequence[Access]) -> None:
+        self._values = draft.values
+        self._accesses = draft.model.accesses
         self._writes = writes
-        self._spell = guard
-        self._names = names
+        self._spell, self._wrapping = draft.guard.spell, draft.spell
+        self._names = draft.names
         self._scattered = [write for write in writes if write.kind is Kind.DYNAMIC]
-        launch = values.flow.launch.label
+        launch = draft.values.flow.launch.label
         self._is_inner_index: Callable[[Atom], bool] = lambda atom: atom.is_index and atom.loops != {launch}
 
-    def build(self, body: Body, watched: Sequence[Access], apart: Callable[[Access, Access], bool]) -> Inspection:
-        """`watched` are the dynamic accesses to check, and `apart` tells pairs that need no check."""
+    def build(
+        self, body: Body, watched: Sequence[Access], apart: Callable[[Access, Access], bool], kept: Sequence[Stmt] = ()
+    ) -> Inspection:
+        """`watched` are the dynamic accesses to check, and `apart` tells pairs that need no check.
+
+        The statements in `kept` run too, with all that they depend on.
+        """
         has_exits = any(isinstance(stmt, Leave) for stmt in statements(body))
         if not watched and not has_exits:
             return Inspection()
@@ -107,7 +112,8 @@ class Inspector:
                 against[access] = others if access in reads or not self._scattered else []
         for read in reads:
             self._check_readable(read, apart)
-        sliced = self._sliced(body, against, everything=False, reported=set(watched) if self._scattered else set())
+        reported = set(watched) if self._scattered else set()
+        sliced = self._sliced(body, against, everything=False, reported=reported, kept=kept)
         return Inspection(
             _collapsed(sliced), has_exits or bool(self._scattered), tuple(r for r in reads if r.footprint)
         )
@@ -165,41 +171,50 @@ class Inspector:
         *,
         everything: bool,
         reported: set[Access] | None = None,
+        kept: Sequence[Stmt] = (),
     ) -> Body:
         def visit(stmt: Stmt) -> Iterator[Stmt]:
             for access in accesses_of(stmt, self._accesses):
                 if access in against:
                     low, high = self._span(access)
                     hulls = dict.fromkeys(other.footprint for other in against[access] if other.footprint)
-                    if hulls:
-                        yield Require(negate(any_of(self._overlaps(low, high, hull) for hull in hulls)))
+                    yield from (Require(self._misses(low, high, hull)) for hull in hulls)
                     if everything or access in (reported or ()):
-                        yield Touch(low, high, Mode.MAY_WRITE if access.writes else Mode.READ)
+                        yield Touch(self._spell(low), self._spell(high), Mode.MAY_WRITE if access.writes else Mode.READ)
             yield stmt
 
         checked = without_leaves(rewrite(body, visit), lambda reached: (Require(negate(reached)),))
-        return slice_of(checked, self._accesses, lambda stmt: isinstance(stmt, Require | Touch))
+        return slice_of(checked, self._accesses, lambda stmt: isinstance(stmt, Require | Touch) or stmt in kept)
 
-    def _span(self, access: Access) -> tuple[Expr, Expr]:
+    def _span(self, access: Access) -> Interval:
         """All that it touches as the inner loops run, so that those whose index it needs no more can go."""
         bounds = self._values.bounds
         high = bounds.upper(access.address + access.size, over=self._is_inner_index)
         low = bounds.upper(-access.address, over=self._is_inner_index)
-        if low is None or high is None:
-            return self._spell(access.address), self._spell(access.address + access.size)
-        return self._spell(-low), self._spell(high)
+        return (access.address, access.address + access.size) if low is None or high is None else (-low, high)
+
+    def _misses(self, low: Poly, high: Poly, other: Footprint) -> Expr:
+        """If the span's length cannot overflow, one comparison of wrapped numbers will do. An empty one may fail it."""
+        length = high - low
+        if max(map(abs, length.limits())) > _LONGEST_PLAIN_SPAN:
+            return negate(self._overlaps(self._spell(low), self._spell(high), other))
+        extent = self._values.derived.positive_part(other.high - other.low)
+        limit = op(C.ADD, self._spell(extent), self._wrapping(length - 1))
+        return op(C.UGE, op(C.SUB, self._wrapping(high - 1), self._spell(other.low)), limit)
 
     def _overlaps(self, low: Expr, high: Expr, other: Footprint) -> Expr:
         return op(C.AND, op(C.SLT, low, self._spell(other.high)), op(C.SLT, self._spell(other.low), high))
 
 
 def _collapsed(body: Body) -> Body:
-    """A loop whose iterations are all alike needs to run only once."""
+    """A loop whose iterations are all alike needs to run only once, and so does a check that is alike in all."""
     everywhere = Counter(var for stmt in statements(body) for var in targets(stmt))
 
     def visit(stmt: Stmt) -> Body:
-        if not isinstance(stmt, For) or stmt.index in read_in(stmt.body) or writes_memory(stmt.body):
+        if not isinstance(stmt, For):
             return (stmt,)
+        if stmt.index in read_in(stmt.body) or writes_memory(stmt.body):
+            return _with_steady_checks_first(stmt)
         inside = Counter(var for part in statements(stmt.body) for var in targets(part))
         carries = any(inside[var] < everywhere[var] for var in assigned_in(stmt.body))
         if carries or stmt.label in breaks_out(stmt.body):
@@ -207,3 +222,12 @@ def _collapsed(body: Body) -> Body:
         return (If(op(C.SGT, stmt.count, i64(0)), stmt.body),)
 
     return rewrite(body, visit)
+
+
+def _with_steady_checks_first(loop: For) -> Body:
+    changing = set(assigned_in((loop,)))
+    steady = [stmt for stmt in loop.body if isinstance(stmt, Require) and changing.isdisjoint(read_in((stmt,)))]
+    if not steady or breaks_out(loop.body):
+        return (loop,)
+    rest = replace(loop, body=tuple(stmt for stmt in loop.body if stmt not in steady))
+    return (If(op(C.SGT, loop.count, i64(0)), (*steady, rest)),)

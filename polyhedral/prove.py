@@ -74,8 +74,8 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     # What must be checked before it runs.
     guard.check_fits(values.settle())
     fits_end = len(guard.out)
-    separation = separate(draft, resolution, split)
-    inspector = separation.inspection.body
+    separation = separate(draft, resolution, split, has_folds=bool(folds))
+    inspector, rehearsal = separation.inspection.body, separation.rehearsal
     if split.cause and not {pointer for pointer, _ in split.buffers}.isdisjoint(read_in(inspector)):
         raise Refuse.because(split.cause)  # the inspector would need what the ordered part has yet to work out
     body = remove_dead(without_leaves(split.parallel, lambda _: ()), wanted)
@@ -83,17 +83,19 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
 
     scratch, drains = histograms(draft, resolution.replicas, canonical.pointer)
     before, finish = _around(draft, region, split, tails, ending)
-    buffers = tuple(Buffer(at, checked_size(draft, size, "the values passed on")) for at, size in split.buffers)
+    passed = rehearsal.buffers if rehearsal else split.buffers
+    buffers = tuple(Buffer(at, checked_size(draft, size, "the values passed on")) for at, size in passed)
+    commit = tuple(rehearsal.commit) if rehearsal else ()
     work = draft.names.var("work", Type.I64)
     draft.temporaries.append(Assign(work, op(Opcode.SMAX, draft.spell(work_of(draft, body)), i64(1))))
     draft.temporaries += [Assign(last.target, const(last.target.type, 0)) for last in lasts]
     gate, gate_value = make_gate(draft, body)
     in_order = fixed_cost(split.ordered) + fixed_cost(inspector) * separation.inspection.in_order
-    is_doubtful = 3 * in_order > fixed_cost(body) or 2 * fixed_cost(inspector) > fixed_cost(body)
+    is_doubtful = 3 * in_order > fixed_cost(body) or (2 * fixed_cost(inspector) > fixed_cost(body) and not commit)
     body = with_alias_groups(mark_independent(draft, body, wanted), model.accesses)
     body = (*body, *last_contents(draft, resolution.replicas, canonical.pointer))
 
-    pieces = (*inspector, *before, *body, *drains, *finish)
+    pieces = (*inspector, *before, *body, *commit, *drains, *finish)
     sizes = [*(area.size for area in scratch), *(buffer.size for buffer in buffers)]
     needed = [draft.count, work, *read_in(pieces), *wanted, *fold_results(folds), *variables(*sizes)]
     setup = remove_dead(setup_of(draft, fits_end, separation.scans, separation.scans_at), needed)
@@ -117,6 +119,7 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
         scratch=scratch,
         buffers=buffers,
         before=before,
+        commit=commit,
         drain=drains,
         finish=finish,
         is_doubtful=is_doubtful,

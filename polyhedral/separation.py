@@ -10,6 +10,7 @@ from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import statements
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.conflicts import Resolution, are_distinct, must_be_apart, refuse_pair, write_pairs
+from xcc.polyhedral.cost import fixed_cost
 from xcc.polyhedral.dependence import Answer
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.fission import Split
@@ -17,6 +18,7 @@ from xcc.polyhedral.guard import Pair
 from xcc.polyhedral.hoist import may_alias
 from xcc.polyhedral.inspector import Inspection, Inspector, accesses_of
 from xcc.polyhedral.poly import Poly, varying
+from xcc.polyhedral.rehearsal import Rehearsal, is_gather, rehearse
 from xcc.polyhedral.spelling import quoted
 
 
@@ -27,6 +29,7 @@ class Separation:
     inspection: Inspection
     scans: Body
     scans_at: int
+    rehearsal: Rehearsal | None  # if the inspection does the loop's work too
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class _Parts:
     parallel: set[Access]
 
 
-def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
+def separate(draft: Draft, resolution: Resolution, split: Split, *, has_folds: bool) -> Separation:
     model, guard, body = draft.model, draft.guard, split.parallel
     made = {access for stmt in statements(body) for access in accesses_of(stmt, model.accesses)}
     live = [access for access in model.accesses if access in made or access in split.accesses]
@@ -53,21 +56,28 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
         text = f"`{calls[0].name}` may set errno, and {quoted(access.site)} may point to it"
         raise Refuse(Reason.UNKNOWN_ADDRESS, text, access.site.loc)
     watched = [access for access in dynamic if not all(distinct(access, write) for write in writes)]
-    inspector = Inspector(draft.values, model.accesses, writes, guard.spell, draft.names)
+    inspector = Inspector(draft, writes)
     scanned = [replica for replica in resolution.replicas if replica.is_scanned]
     if scanned and (watched or split.ordered or len(scanned) > 1):
         site = scanned[0].accesses[0].site
         raise Refuse(Reason.UNKNOWN_ADDRESS, f"the range of {quoted(site)} cannot be found in advance", site.loc)
     scans = [inspector.scan(body, replica, draft.index, draft.count) for replica in scanned]
     inspection = inspector.build(body, watched, distinct)
+    foreseen = {*inspection.reads, *(read for _, reads in scans for read in reads)}
+    is_plain = not (has_folds or inspection.in_order or split.ordered or resolution.replicas)
+    is_costly = any(map(is_gather, watched)) and 3 * fixed_cost(inspection.body) > fixed_cost(body)
+    rehearsal = rehearse(draft, body) if is_plain and is_costly else None
+    if rehearsal:
+        inspection = inspector.build(rehearsal.body, watched, distinct, rehearsal.saves)
     for access in watched:
         guard.note(f"where {quoted(access.site)} goes is checked first")
     for leave in (stmt for stmt in statements(body) if isinstance(stmt, Leave)):
         guard.note(f"the exit at line {leave.refusal.loc.line} is not taken")
 
-    foreseen = {*inspection.reads, *(read for _, reads in scans for read in reads)}
     parts = _Parts(split.accesses, made)
     pairs = [pair for write, other in write_pairs(static) for pair in _need(draft, write, other, parts, foreseen)]
+    if rehearsal:  # its writes come late, so not even one iteration may reach a byte through two pointers
+        pairs = [(a, b, need if a.root == b.root else Need.APART, dangers) for a, b, need, dangers in pairs]
     paired = {access for pair in pairs for access in pair[:2]}
     written = {write.root for write in writes}
     # The runtime compares all footprints with what the inspector reports, and with errno.
@@ -79,7 +89,7 @@ def separate(draft: Draft, resolution: Resolution, split: Split) -> Separation:
     scans_at = len(guard.out)
     guard.describe([access for access in described if access in late])
     guard.separate(pair for pair in pairs if not late.isdisjoint(pair[:2]))
-    return Separation(inspection, tuple(stmt for scan, _ in scans for stmt in scan), scans_at)
+    return Separation(inspection, tuple(stmt for scan, _ in scans for stmt in scan), scans_at, rehearsal)
 
 
 def _is_loaded(access: Access) -> bool:

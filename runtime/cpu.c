@@ -239,6 +239,7 @@ static void inspect_units(struct task *task, int seat, int first, int end)
     carry_fp_in(pass, seat);
     if (!job->info->inspect(pass->frame, &tile, job->services, &job->spans))
         STORE_RELAXED(pass->refused, true);
+    carry_fp_out(pass, seat);
 }
 
 static struct pass plain_pass(struct job *job, const struct slice *slice)
@@ -312,13 +313,26 @@ static void cut_at_random(struct pass *pass, uint64_t state)
     pass->task = (struct task){.run = run_shuffled_units, .units = units, .seats = cpu_width()};
 }
 
+static void run_on_pool(struct job *job, struct pass *pass)
+{
+    struct pool_outcome outcome = pool_run(&pass->task);
+    job->helped |= outcome.helped;
+    job->stalled += outcome.stalled;
+
+    if (LOAD_RELAXED(pass->raised)) {
+        struct fp_state fp = fp_get();
+        fp.flags |= LOAD_RELAXED(pass->raised);
+        fp_restore(fp);
+    }
+}
+
 static bool cpu_inspect(struct job *job, const struct slice *whole)
 {
     struct pass pass = plain_pass(job, whole);
     pass.task.run = inspect_units;
     if (whole->shared && !(job->info->flags & XCC_INSPECT_IN_ORDER))
         cut_for_sharing(&pass, whole, 1);
-    pool_run(&pass.task);
+    run_on_pool(job, &pass);
     return !LOAD_RELAXED(pass.refused);
 }
 
@@ -341,15 +355,7 @@ static void run_pass(struct job *job, const struct slice *slice)
         cut_at_random(&pass, slice->seed);
     else if (slice->shared)
         cut_for_sharing(&pass, slice, slice->kernel->granule);
-    struct pool_outcome outcome = pool_run(&pass.task);
-    job->helped |= outcome.helped;
-    job->stalled += outcome.stalled;
-
-    if (LOAD_RELAXED(pass.raised)) {
-        struct fp_state fp = fp_get();
-        fp.flags |= LOAD_RELAXED(pass.raised);
-        fp_restore(fp);
-    }
+    run_on_pool(job, &pass);
     if (LOAD_RELAXED(pass.error))
         job->error = (int)(uint32_t)LOAD_RELAXED(pass.error);
     if (job->info->merge)

@@ -26,7 +26,7 @@ struct launch {
     struct offload *offload; /* if devices may take part */
     struct visit *visit;     /* if the loop is a member of the stay that its thread is in */
     bool resident;           /* it is to run where that holds its data */
-    const void *stack_top; /* of the runtime's frames */
+    const void *stack_top;   /* of the runtime's frames */
     int64_t gate;
     int64_t start;     /* 0 until the clock is read */
     int64_t inspector; /* its time */
@@ -92,8 +92,10 @@ static bool inspector_passes(struct launch *launch, const struct slice *whole)
     bool passes = launch->worker->inspect(job, whole);
     if (passes && (job->spans.count > 0 || job->spans.incomplete))
         passes = spans_independent(&job->spans, &job->shape, job->info->region_count);
-    forget_flags(job);
-    job->helped = false;
+    if (!passes || !(job->info->flags & XCC_REHEARSES)) {
+        forget_flags(job);
+        job->helped = false;
+    }
     launch->inspector = launch->start ? sys_now() - start : 0;
     return passes;
 }

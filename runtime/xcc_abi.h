@@ -253,7 +253,10 @@ enum xcc_loop_flags {
     /* Nearly all its work is in loops that have launches of their own, and better kernels. */
     XCC_YIELDS = 64,
 
-    XCC_INNER = 128 /* within a parallel loop, so launched only when that one is not */
+    XCC_INNER = 128, /* within a parallel loop, so launched only when that one is not */
+
+    /* `inspect` does the loop's work into the buffer, so if it succeeds its exception flags count. */
+    XCC_REHEARSES = 256
 };
 
 /* All that is constant about a loop. The frame is the loop's own data: its inputs, which the
