@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import islpy as isl
@@ -15,11 +15,36 @@ from xcc.polyhedral.poly import Poly, varying
 _LARGEST_COEFFICIENT = 8
 
 
-def outermost_band(order: Order, facts: Placement) -> Placement:
-    """For the instances with those facts. Each coordinate varies in the heaviest statement; there may be none."""
-    found = list(facts)
+def outermost_band(order: Order, found: Sequence[Statement]) -> Placement:
+    """Each coordinate varies in the heaviest statement; there may be none.
+
+    Nothing holds back a statement such as `sum[i] = 0`, so the scheduler would put all its instances first, and
+    skew the others to suit. It is better placed at the start of the loop that follows it.
+    """
+    dependences = order.among(order.instances(found))
+    sinks = {_ends(dependence)[1] for dependence in _maps(dependences) if not dependence.is_empty()}
+    loops = {s: _loop_after(s, found) for s in found if s.name not in sinks}
+    openers = {statement: loop for statement, loop in loops.items() if loop and loop.name in sinks}
+    if openers:
+        band = dict(_band(order, [statement for statement in found if statement not in openers]))
+        for statement, loop in openers.items():
+            band[statement] = [value.without(loop.indices[len(statement.dims) :]) for value in band[loop]]
+        backward = " or ".join(f"b{at} < a{at}" for at in range(len(band[heaviest(found)[0]])))
+        if not backward or not order.moves(dependences, band, backward):
+            return {statement: band[statement] for statement in found}
+    return _band(order, found)
+
+
+def _loop_after(statement: Statement, found: Iterable[Statement]) -> Statement | None:
+    """The first statement in a later loop of the same body."""
+    depth = len(statement.dims)
+    inside = (other for other in found if len(other.dims) > depth and other.dims[:depth] == statement.dims)
+    return next((other for other in inside if other.position > statement.position), None)
+
+
+def _band(order: Order, found: Sequence[Statement]) -> Placement:
     none: Placement = dict.fromkeys(found, ())
-    instances = order.instances(found, facts)
+    instances = order.instances(found)
     dependences = order.among(instances)
     relaxed = _without_sizes(dependences)
     constraints = isl.ScheduleConstraints.on_domain(instances.universe()).set_validity(relaxed).set_coincidence(relaxed)
@@ -122,7 +147,7 @@ def components(order: Order) -> list[list[Statement]]:
     return groups
 
 
-def independent_coordinates(order: Order, facts: Placement, band: Placement) -> Sequence[int]:
+def independent_coordinates(order: Order, band: Placement) -> Sequence[int]:
     """Those that no dependence changes."""
-    inside = order.among(order.instances(facts, facts))
+    inside = order.among(order.instances(band))
     return [at for at in range(len(next(iter(band.values())))) if not order.moves(inside, band, f"a{at} != b{at}")]

@@ -188,22 +188,26 @@ class Blocks:
         """Finds the run of places, from `start` on, that holds all of a stage's work. An empty run is at its end."""
         phase, names = grid.phase, self._names
         first, end, step = (names.var(name, Type.I64) for name in ("first", "end", ""))
+        if phase.pivot is not None:
+            cut, own = grid.cuts[0], names.var("pivot", Type.I64)
+            at = op(C.SDIV, op(C.SMAX, op(C.SUB, self.parameter(phase.pivot), cut.low), i64(0)), cut.length)
+            next_end = op(
+                C.SELECT, op(C.SLT, start, own), own, op(C.SELECT, op(C.EQ, start, own), _add(own, i64(1)), grid.width)
+            )
+            return (Assign(own, at), Assign(first, start), Assign(end, op(C.SMIN, next_end, grid.width))), first, end
         if len(phase.blocked) < 2:
             return (Assign(first, start), Assign(end, grid.width)), first, end
         box = [ends if at in phase.blocked else None for at, ends in enumerate(grid.box)]
         place = _add(start, step)
         values: dict[Var, Expr] = {}
-        own: list[Stmt] = []
+        sides: list[Stmt] = []
         for cut, ends in zip(grid.cuts, self._ends(grid, stage, place), strict=True):
-            values |= {cut.first: names.var("", Type.I64), cut.last: names.var("", Type.I64)}
-            own += (
-                Assign(var, value)
-                for var, value in zip(list(values.values())[-2:], ends, strict=True)
-                if isinstance(var, Var)
-            )
+            for var, value in zip((cut.first, cut.last), ends, strict=True):
+                values[var] = side = names.var("", Type.I64)
+                sides.append(Assign(side, value))
         is_used = substitute(scanner.is_any(self._order.instances(phase.statements, phase.within(box))), values)
         note = If(is_used, (Assign(first, op(C.SMIN, first, place)), Assign(end, _add(place, i64(1)))))
-        search = For(names.label(), step, op(C.SUB, grid.width, start), (*own, note))
+        search = For(names.label(), step, op(C.SUB, grid.width, start), (*sides, note))
         return (Assign(first, grid.width), Assign(end, grid.width), search), first, end
 
     def search(self, index: Var, first: Var, end: Var, scanner: Scanner) -> Body:
@@ -220,6 +224,9 @@ class Blocks:
         """How many blocks can run at once, in the middle of the narrowest phase that has blocks."""
         found = []
         for grid in (grid for grid in self._grids if grid.phase.blocked):
+            if len(grid.phase.blocked) == 1:
+                found.append(grid.width)
+                continue
             search, first, end = self._occupied(grid, op(C.SDIV, grid.stages, i64(2)), i64(0), scanner)
             self._draft.guard.out += search
             found.append(op(C.SUB, end, first))

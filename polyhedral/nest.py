@@ -12,8 +12,8 @@ crosses the cut. So statements communicate through memory alone, with two except
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from xcc.ir.nodes import Assign, Body, Call, Const, For, Loop, Stmt, Var
 from xcc.ir.tidy import has_effect, remove_dead
@@ -32,11 +32,11 @@ _DEEPEST = 5
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Dimension:
-    """An opened loop. Its index runs from 0, and stays below each of `limits`."""
+    """An opened loop. Its index takes the values for which all of `facts` are at least zero."""
 
     index: Atom
     var: Var
-    limits: tuple[Poly, ...]
+    facts: tuple[Poly, ...]
     loc: Loc
 
 
@@ -89,10 +89,16 @@ class Opener:
         self._written = {access.root for access in self._accesses if access.writes}
         self._found: list[Statement] = []
         self._joins = False
+        self._pivots: Mapping[Atom, Poly] = {}
 
-    def statements(self, body: Body, *, joined: bool = False) -> list[Statement]:
-        """Of the launch loop's `body`. If `joined`, all that stands between two loops is one statement."""
-        self._found, self._joins = [], joined
+    def statements(
+        self, body: Body, *, joined: bool = False, pivots: Mapping[Atom, Poly] | None = None
+    ) -> list[Statement]:
+        """Of the launch loop's `body`. If `joined`, all that stands between two loops is one statement.
+
+        An inner loop whose index has one of the `pivots` becomes three, which meet at that value.
+        """
+        self._found, self._joins, self._pivots = [], joined, pivots or {}
         launch = self._dimension(self._draft.model.counted, self._draft.values.flow.launch.stmt.loc, ())
         if launch:
             self._open(body, (launch,), (), (0,))
@@ -104,7 +110,15 @@ class Opener:
         for limit in counted.limits:
             if any(atom not in known or limit.coefficient(atom).constant is None for atom in varying(limit)):
                 return None
-        return Dimension(counted.index, counted.var, counted.limits, loc)
+        facts = (Poly.of(counted.index), *(limit - counted.index - 1 for limit in counted.limits))
+        return Dimension(counted.index, counted.var, facts, loc)
+
+    def _pieces(self, dim: Dimension) -> list[Dimension]:
+        """The loop, or its iterations before, at and after its pivot."""
+        if dim.index not in self._pivots:
+            return [dim]
+        past = -self._pivots[dim.index] + dim.index
+        return [replace(dim, facts=(*dim.facts, *facts)) for facts in ((-past - 1,), (past, -past), (past - 1,))]
 
     def _counted(self, loop: For) -> Counted:
         counted = self._draft.values.induction.counted(self._draft.shapes[loop.label])
@@ -122,14 +136,15 @@ class Opener:
             if len(group) == 1 and isinstance(loop, For) and self._may_open(loop, dims):
                 dim = self._dimension(self._counted(loop), loop.loc, dims)
             if isinstance(loop, For) and dim:
-                self._add(waiting, dims, around, (*position, 2 * number))
-                self._open(loop.body, (*dims, dim), around, (*position, 2 * number + 1))
+                self._add(waiting, dims, around, (*position, 4 * number))
+                for at, piece in enumerate(self._pieces(dim), 1):
+                    self._open(loop.body, (*dims, piece), around, (*position, 4 * number + at))
                 waiting = ()
             elif self._joins:
                 waiting += group
             else:
-                self._add(group, dims, around, (*position, 2 * number))
-        self._add(waiting, dims, (*repeated, *own), (*position, 2 * len(groups)))
+                self._add(group, dims, around, (*position, 4 * number))
+        self._add(waiting, dims, (*repeated, *own), (*position, 4 * len(groups)))
 
     @staticmethod
     def _may_open(loop: For, dims: Sequence[Dimension]) -> bool:

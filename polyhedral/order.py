@@ -70,8 +70,7 @@ class Order:
         """Those of the statements, or only those for which all of `also` are at least zero."""
         facts = {statement: list(also[statement]) if also else [] for statement in found}
         for statement, known in facts.items():
-            for dim in statement.dims:
-                known += [Poly.of(dim.index), *(limit - dim.index - 1 for limit in dim.limits)]
+            known += (fact for dim in statement.dims for fact in dim.facts)
         return isl.UnionSet.read_from_str(CONTEXT, self._parse(facts, None, facts))
 
     def where(self, facts: Iterable[Poly]) -> isl.Set:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from xcc.ir.build import all_of, any_of, i64, op
@@ -22,24 +22,39 @@ from xcc.polyhedral.carrying import Holder
 from xcc.polyhedral.conflicts import are_distinct, write_pairs
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.model import Model
-from xcc.polyhedral.nest import Opener, Statement, heaviest
+from xcc.polyhedral.nest import Opener, heaviest
 from xcc.polyhedral.notation import budget
 from xcc.polyhedral.order import Order
-from xcc.polyhedral.poly import ZERO, varying
+from xcc.polyhedral.poly import ZERO, Atom, Poly, varying
 from xcc.polyhedral.scan import Scanner
 from xcc.polyhedral.schedule import Phase, check
-from xcc.polyhedral.shaping import choose_phases, has_parallel_loop, waits_for_memory
+from xcc.polyhedral.shaping import (
+    around_pivot,
+    choose_phases,
+    find_pivots,
+    has_parallel_loop,
+    is_worth_a_wavefront,
+    waits_for_memory,
+)
 from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
 from xcc.polyhedral.spelling import array_name
 
 C = Opcode
-_OPERATIONS = 1_000_000  # of isl, for one nest
+_OPERATIONS = 3_000_000  # of isl, for one nest
 _LARGEST_NEST = 600  # statements of IR
 _MOST_STATEMENTS = 10
 _CACHED_BYTES = 1 << 20  # for each thread: a nest with no more data gains nothing from blocks
 _WORK_PER_ITERATION = 256  # operations that repay the numbering of a block, be it empty
 # The order of calls does not matter if all that set errno give it one value.
 _ERRORS = [{"sqrt", "sin", "cos", "acos", "asin"}, {"exp", "exp2", "expm1", "sinh", "cosh", "hypot"}]
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    order: Order
+    phases: Sequence[Phase]
+    has_inner_launches: bool
+    is_parallel_inside: bool  # those take all the heavy work
 
 
 def may_reschedule(model: Model) -> bool:
@@ -87,17 +102,10 @@ def reschedule(draft: Draft, region: Region, options: Options) -> Plan | None:
         names.var(it, Type.I64) for it in ("threads", "block", "index", "first", "end")
     )
     with budget(_OPERATIONS):
-        found = _statements(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators)
-        if not found:
+        choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators)
+        if choice is None:
             return None
-        order = Order(found, draft.arrays)
-        launched = [statement for statement in found if has_parallel_loop(order, statement)]
-        is_parallel_inside = set(heaviest(found)) <= set(launched)
-        if is_parallel_inside and not all(map(waits_for_memory, heaviest(found))):
-            return None  # the launches of the inner loops do as well
-        phases = choose_phases(order)
-        if not phases:
-            return None
+        order, phases, is_parallel_inside = choice.order, choice.phases, choice.is_parallel_inside
         check(order, phases)
         blocks = Blocks(draft, order, threads, block)
         for phase in phases:
@@ -137,7 +145,7 @@ def reschedule(draft: Draft, region: Region, options: Options) -> Plan | None:
         body=body,
         folds=tuple(accumulation.folds),
         finish=finish,
-        stages=Stages(threads, block, search, first, end, bool(launched), tuple(map(_describe, phases))),
+        stages=Stages(threads, block, search, first, end, choice.has_inner_launches, tuple(map(_describe, phases))),
         guards=tuple(dict.fromkeys([*assumed, *guard.notes()])),
         reductions=tuple(scalars.notes),
     )
@@ -149,14 +157,31 @@ def _may_reorder(body: Body) -> bool:
     return any(setters <= alike for alike in _ERRORS) and not any(isinstance(stmt, Leave) for stmt in listed)
 
 
-def _statements(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var]) -> list[Statement]:
-    """None at all if they are too many, or if there is no nest to speak of."""
-    found = opener.statements(body)
-    if len(found) > _MOST_STATEMENTS:
-        found = opener.statements(body, joined=True)
-    if not 0 < len(found) <= _MOST_STATEMENTS or heaviest(found)[0].depth < 2:
-        return []
-    return [replace(statement, body=mark_independent(draft, statement.body, accumulators)) for statement in found]
+def _choose(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var]) -> _Choice | None:
+    def ordered(pivots: Mapping[Atom, Poly]) -> Order | None:
+        found = opener.statements(body, pivots=pivots)
+        if len(found) > _MOST_STATEMENTS:
+            found = opener.statements(body, joined=True, pivots=pivots)
+        if not 0 < len(found) <= _MOST_STATEMENTS or heaviest(found)[0].depth < 2:
+            return None
+        return Order([replace(s, body=mark_independent(draft, s.body, accumulators)) for s in found], draft.arrays)
+
+    if (order := ordered({})) is None:
+        return None
+    launched = [statement for statement in order.statements if has_parallel_loop(order, statement)]
+    heavy = heaviest(order.statements)
+    is_parallel_inside = set(heavy) <= set(launched)
+    if is_parallel_inside and not all(map(waits_for_memory, heavy)):
+        return None  # the launches of the inner loops do as well
+    if phases := choose_phases(order):
+        if is_parallel_inside and not all(len(it.blocked) < 2 or is_worth_a_wavefront(it) for it in phases):
+            return None
+        return _Choice(order, phases, bool(launched), is_parallel_inside)
+    pivots = find_pivots(order.statements, draft.arrays)
+    pivot = pivots.get(draft.model.counted.index)
+    if pivot is not None and (order := ordered(pivots)) and (phase := around_pivot(order, pivot)):
+        return _Choice(order, [phase], bool(launched), is_parallel_inside)
+    return None
 
 
 def _bytes_used(draft: Draft) -> Expr:
@@ -202,6 +227,7 @@ def _describe(phase: Phase) -> str:
     chunked = [value for at, value in enumerate(values) if at not in phase.blocked]
     kinds = ["in order", f"independent blocks of {blocked}", f"a wavefront of blocks of {blocked}"]
     text = f"line {heavy.dims[-1].loc.line}: {kinds[len(phase.blocked)]}"
+    text += ", before and after that of the pivot" * (phase.pivot is not None)
     text += f", in tiles of {' and '.join(chunked)}" if chunked else ""
     text += f", with {phase.in_step} rows in step" * bool(phase.in_step)
     return text + ", with code of its own for tiles off the diagonal" * bool(phase.ahead)

@@ -31,17 +31,19 @@ class Axis:
 class Phase:
     """One axis has blocks if those are all independent, and two for a wavefront. With none, there is one block.
 
-    Within a box, instances run in the lexicographic order of `times`. The phase has only those instances
-    for which all of `facts` are at least zero. If `ahead` is (a, b), boxes that end in coordinate a
+    With a `pivot`, the blocks of the one axis are independent but for the block that has that coordinate:
+    it runs after those before it, and before the others.
+
+    Within a box, instances run in the lexicographic order of `times`. If `ahead` is (a, b), boxes that end in coordinate a
     before they begin in b get code of their own, in which more loops are independent.
     """
 
     coordinates: Placement
     axes: tuple[Axis, ...]
     times: Placement
-    facts: Placement
     ahead: tuple[int, int] | None = None
     in_step: int = 0  # if `times` follow antidiagonals, how many rows those mostly cross
+    pivot: Poly | None = None
 
     @property
     def statements(self) -> list[Statement]:
@@ -53,7 +55,7 @@ class Phase:
 
     def within(self, box: Sequence[tuple[Poly, Poly] | None]) -> Placement:
         """The facts of the instances in a box. It has both ends of each coordinate, or None for no bounds."""
-        facts = {statement: list(self.facts[statement]) for statement in self.statements}
+        facts: dict[Statement, list[Poly]] = {statement: [] for statement in self.statements}
         for statement, point in self.coordinates.items():
             for value, ends in zip(point, box, strict=True):
                 facts[statement] += [value - ends[0], ends[1] - value] if ends else []
@@ -67,7 +69,7 @@ class IllegalScheduleError(Exception):
 def check(order: Order, phases: Sequence[Phase]) -> None:
     left = order.instances(order.statements)
     for phase in phases:
-        own = order.instances(phase.statements, phase.facts)
+        own = order.instances(phase.statements)
         if not own.is_subset(left):
             raise IllegalScheduleError("an instance is in two phases")
         left = left.subtract(own)
@@ -76,8 +78,13 @@ def check(order: Order, phases: Sequence[Phase]) -> None:
 
         inside = order.among(own)
         faults = [f"b{at} < a{at}" for at in range(len(phase.axes))]
-        faults += [f"b{at} > a{at}" for at in phase.blocked if len(phase.blocked) == 1]
-        if len(phase.blocked) > 2 or (faults and order.moves(inside, phase.coordinates, " or ".join(faults))):
+        points = phase.coordinates
+        if phase.pivot is not None:
+            points = {statement: [value - phase.pivot for value in point] for statement, point in points.items()}
+        if len(phase.blocked) == 1:
+            at = phase.blocked[0]
+            faults.append(f"(b{at} > a{at}{f' and a{at} != 0 and b{at} != 0' * (phase.pivot is not None)})")
+        if len(phase.blocked) > 2 or (faults and order.moves(inside, points, " or ".join(faults))):
             raise IllegalScheduleError("a dependence crosses between boxes the wrong way")
         times = order.placed(phase.times)
         if not inside.is_subset(times.lex_lt_union_map(times)):

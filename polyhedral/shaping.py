@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, product
 
 from xcc.ir.nodes import Call, For, Loop
 from xcc.ir.walk import statements
+from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.bands import components, independent_coordinates, outermost_band
 from xcc.polyhedral.nest import Statement, heaviest
 from xcc.polyhedral.order import Order, Placement, as_written
@@ -48,27 +49,24 @@ def _moves_with(address: Poly, index: Atom) -> bool:
 
 def choose_phases(order: Order) -> list[Phase] | None:
     """Independent blocks if there are any, if need be in several phases; otherwise a wavefront."""
-    whole = _phase(order, dict.fromkeys(order.statements, ()))
+    whole = _phase(order, order.statements)
     if whole and len(whole.blocked) == 1:
         return [whole]
     groups = components(order)
-    parts = _in_parts(order, groups) if len(groups) > 1 else None
-    if parts and (not whole or all(len(phase.blocked) < 2 for phase in parts)):
-        return parts
-    return [whole] if whole else None
+    parts = _in_parts(order, groups, 1 if whole else 2) if len(groups) > 1 else None
+    return parts or ([whole] if whole else None)
 
 
-def _in_parts(order: Order, groups: list[list[Statement]]) -> list[Phase] | None:
+def _in_parts(order: Order, groups: list[list[Statement]], most_blocked: int) -> list[Phase] | None:
     """Each phase takes as many groups as leave it no worse."""
     heavy = heaviest(order.statements)
     phases: list[Phase] = []
     for group in groups:
-        facts: Placement = dict.fromkeys(group, ())
-        own = _phase(order, facts)
-        if own is None and not set(heavy).isdisjoint(group):
+        own = _phase(order, group)
+        if (own is None and not set(heavy).isdisjoint(group)) or (own and len(own.blocked) > most_blocked):
             return None
-        own = own or _serial(facts)
-        joined = _phase(order, {**phases[-1].facts, **facts}) if phases else None
+        own = own or Phase(dict.fromkeys(group, ()), (), as_written(group))
+        joined = _phase(order, [*phases[-1].statements, *group]) if phases else None
         if joined and len(joined.blocked) <= max(len(phases[-1].blocked), len(own.blocked)):
             phases[-1] = joined
         else:
@@ -78,15 +76,41 @@ def _in_parts(order: Order, groups: list[list[Statement]]) -> list[Phase] | None
     return phases
 
 
-def _serial(facts: Placement) -> Phase:
-    return Phase(dict.fromkeys(facts, ()), (), as_written(facts), facts)
+def find_pivots(found: Sequence[Statement], arrays: Arrays) -> dict[Atom, Poly]:
+    """For some indices, the value at which a statement writes the row or column that it reads throughout."""
+    pivots = {}
+    for statement in heaviest(found):
+        for write, read in product(statement.accesses, repeat=2):
+            layout = arrays.layout(write.root) if write.writes and read.root == write.root else None
+            if layout:
+                written, fixed = ((*layout.elements[a].rows, layout.elements[a].column) for a in (write, read))
+                for moving, value in zip(written, fixed, strict=True):
+                    index = next(iter(varying(moving)), None)
+                    if index in statement.indices and index and not varying(gap := value - moving + index):
+                        pivots[index] = gap
+    return pivots
 
 
-def _phase(order: Order, facts: Placement) -> Phase | None:
-    band = outermost_band(order, facts)
-    heavy = heaviest(list(facts))[0]
+def around_pivot(order: Order, pivot: Poly) -> Phase | None:
+    """If all that passes between iterations of the outermost loop goes to or from that one."""
+    rows = {statement: [Poly.of(statement.indices[0])] for statement in order.statements}
+    past = {statement: [row - pivot] for statement, (row,) in rows.items()}
+    if order.moves(order.dependences, past, "a0 != b0 and a0 != 0 and b0 != 0"):
+        return None
+    return Phase(rows, (Axis(2 * _GANG, None),), as_written(order.statements), pivot=pivot)
+
+
+def is_worth_a_wavefront(phase: Phase) -> bool:
+    """For a nest with parallel inner loops: only if its boxes keep their data in the cache."""
+    heavy = heaviest(phase.statements)[0]
+    return all(_is_contiguous(heavy, index) for index in [*heavy.indices, *heavy.inner][len(phase.axes) :])
+
+
+def _phase(order: Order, found: Sequence[Statement]) -> Phase | None:
+    band = outermost_band(order, found)
+    heavy = heaviest(found)[0]
     width = len(band[heavy])
-    independent = independent_coordinates(order, facts, band) if width else ()
+    independent = independent_coordinates(order, band) if width else ()
     if width < 2 and not independent:
         return None
     # Each coordinate stands for the innermost loop that it follows and no earlier one stands for.
@@ -97,12 +121,12 @@ def _phase(order: Order, facts: Placement) -> Phase | None:
     contiguous = [_is_contiguous(heavy, index) for index in loops]
     blocked = [min(independent, key=lambda at: contiguous[at])] if independent else [0, 1]
 
-    times: Placement = as_written(facts)
+    times: Placement = as_written(found)
     chunks = {at: lengths[at] for at in range(width) if at not in blocked}
     ahead, is_skewed = None, False
     is_whole = width == len(heavy.dims) >= 2 and not heavy.inner
-    if is_whole and not _has_lanes(order, facts, times):
-        ahead = _ahead(order, facts, band, times)
+    if is_whole and not _has_lanes(order, dict.fromkeys(found, ()), times):
+        ahead = _ahead(order, band, times)
         if ahead:
             chunks = dict.fromkeys(range(width), 2 * _GANG)
             lengths = [4 * _GANG] * width
@@ -118,7 +142,7 @@ def _phase(order: Order, facts: Placement) -> Phase | None:
         )
         for at in range(width)
     )
-    return Phase(band, axes, times, facts, ahead, _CHAINS * is_skewed)
+    return Phase(band, axes, times, ahead, _CHAINS * is_skewed)
 
 
 def _is_contiguous(statement: Statement, index: Atom) -> bool:
@@ -158,16 +182,16 @@ def _has_lanes(order: Order, facts: Placement, times: Placement) -> bool:
     return all(any(is_independent(s, depth) for depth in range(len(s.dims))[:-3:-1]) for s in heavy)
 
 
-def _ahead(order: Order, facts: Placement, band: Placement, times: Placement) -> tuple[int, int] | None:
+def _ahead(order: Order, band: Placement, times: Placement) -> tuple[int, int] | None:
     """Two coordinates such that boxes which end in one before they begin in the other have lanes.
 
     In a factorisation nearly all boxes are so: the pivots that they use are finished, and they only update.
     """
-    heavy = heaviest(list(facts))[0]
+    heavy = heaviest(list(band))[0]
     cut = Poly.of(order.text.fresh_parameter())
     for first, second in permutations(range(len(band[heavy])), 2):
-        split = {s: [*facts[s], cut - point[first], point[second] - cut - 1] for s, point in band.items()}
-        room = {heavy: [*facts[heavy], band[heavy][second] - band[heavy][first] - _ROOMY]}
+        split = {s: [cut - point[first], point[second] - cut - 1] for s, point in band.items()}
+        room = {heavy: [band[heavy][second] - band[heavy][first] - _ROOMY]}
         if not order.instances(room, room).is_empty() and _has_lanes(order, split, times):
             return first, second
     return None
