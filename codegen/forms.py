@@ -77,6 +77,7 @@ class Tile:
     shared: Collection[Var]  # the inputs, and the variables of `setup`
     factors: Factors  # of those variables
     extents: Mapping[Expr, int]  # the sizes of the objects that some inputs point at
+    is_blocked: bool = False  # it runs blocks of a rescheduled nest, where scalar code for the odd ones hides any gain
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +167,8 @@ class _Chooser:
             launch and (self._in_streams(launch) or self._in_strips(launch) or self._refilled(launch)),
             launch,
         ]
-        ranked = sorted((c for c in found if c and c.cost * _LEAST_GAIN < scalar), key=lambda c: c.cost)
+        most = float("inf") if self._tile.is_blocked else scalar / _LEAST_GAIN
+        ranked = sorted((c for c in found if c and c.cost < most), key=lambda c: c.cost)
         chosen = [candidate for candidate in ranked if candidate.cost <= ranked[0].cost * _CLOSE_SECOND][:2]
         return chosen, scalar / max(chosen[0].cost, 1.0) if chosen else 1.0
 

@@ -141,7 +141,7 @@ class _LoopWriter:
         loop = replace(self._tile_loop((*(plan.commit or plan.body), *folding.step)), independent=independent)
         extents: dict[Expr, int] = {port.var: port.extent for port in plan.inputs if port.extent}
         whole = (*folding.start, loop, *folding.end)
-        tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents)
+        tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents, bool(plan.stages))
         kernels = choose_kernels(tile, isas, Effort.PLAIN if plan.commit else effort, names)
         tile_variables = TileVariables(self._begin, self._end, self._scratch.base)
         self.devices = compile_for_devices(plan, options.workers, tile_variables, names, exact=not options.fast_math)

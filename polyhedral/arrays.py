@@ -19,7 +19,7 @@ from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.bounds import Interval
 from xcc.polyhedral.flow import Root
 from xcc.polyhedral.notation import CONTEXT, Notation
-from xcc.polyhedral.poly import ONE, ZERO, Atom, Monomial, Poly, quotient, varying
+from xcc.polyhedral.poly import INT64, ONE, ZERO, Atom, Monomial, Poly, quotient, varying
 from xcc.polyhedral.values import Values
 
 _SHORTEST_ROW = 8  # a constant stride starts a new dimension if it is this many times the one below
@@ -102,7 +102,8 @@ def _layout(accesses: Sequence[Access], values: Values) -> Layout | None:
         if span is None:
             return None
         reach += stride * span
-        conditions.append(above - reach)
+        is_gap = _is_gap(above) and level == len(strides) - 1
+        conditions.append((values.derived.maximum(above, -above) if is_gap else above) - reach)
     if any(condition.limits()[1] < 0 for condition in conditions):
         return None
     unit = gcd(*(part.content for access, each in subscripts.items() for part in (each[0], access.size))) or 1
@@ -112,6 +113,13 @@ def _layout(accesses: Sequence[Access], values: Values) -> Layout | None:
 
 def _leading(stride: Poly) -> tuple[Monomial, int]:
     return max(stride.items(), key=lambda term: len(term[0]))
+
+
+def _is_gap(stride: Poly) -> bool:
+    """A number of bytes that no element's size divides is likely the distance between two buffers, of either sign."""
+    return (
+        stride.constant is None and stride.content == 1 and min(atom.limits[0] for atom in stride.atoms()) == INT64[0]
+    )
 
 
 def _strides(accesses: Sequence[Access]) -> list[Poly]:
@@ -125,7 +133,7 @@ def _strides(accesses: Sequence[Access]) -> list[Poly]:
         for atom in varying(access.address):
             stride = access.address.coefficient(atom)
             found.append((stride if _leading(stride)[1] > 0 else -stride, len(atom.loops)))
-    found.sort(key=lambda entry: (len(_leading(entry[0])[0]), _leading(entry[0])[1]))
+    found.sort(key=lambda entry: (_is_gap(entry[0]), len(_leading(entry[0])[0]), _leading(entry[0])[1]))
     strides: list[Poly] = []
     least: dict[Monomial, int] = {(): min(access.size.constant or 1 for access in accesses)}
     for stride, _ in found:

@@ -17,6 +17,7 @@ from xcc.polyhedral.induction import Counted, Induction
 from xcc.polyhedral.prepare import Prepared, prepare, split_at_loop
 from xcc.polyhedral.relations import Relations
 from xcc.polyhedral.spelling import describe, without_nsw
+from xcc.polyhedral.swapping import without_swaps
 from xcc.polyhedral.values import Term, Values
 
 
@@ -33,12 +34,14 @@ class Model:
     early: list[Access]  # the hoisted loads and the cells
 
 
-def build_model(region: Region, names: Names) -> Model:
-    """Raises `Refuse`."""
+def build_model(region: Region, names: Names, *, joins_buffers: bool = False) -> Model:
+    """Raises `Refuse`. If it `joins_buffers`, each two that the loop swaps become one array."""
     prepared = prepare(region, names)
     before, loop, after = split_at_loop(prepared.body)
     _check_initialiser(before)
     _check_repeats((loop,))
+    if joins_buffers:
+        before, loop = without_swaps(before, loop, names)
     ports = {port.var: port for port in region.inputs}
     loop, hoisted = _hoist(before, loop, after, ports, prepared)
     after = substitute_in(after, hoisted.renamed)

@@ -20,11 +20,12 @@ from xcc.polyhedral.blocks import Blocks
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.carrying import Holder
 from xcc.polyhedral.conflicts import are_distinct, write_pairs
+from xcc.polyhedral.dependence import Answer
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.model import Model
 from xcc.polyhedral.nest import Opener, heaviest
 from xcc.polyhedral.notation import budget
-from xcc.polyhedral.order import Order
+from xcc.polyhedral.order import Order, as_written
 from xcc.polyhedral.poly import ZERO, Atom, Poly, varying
 from xcc.polyhedral.scan import Scanner
 from xcc.polyhedral.schedule import Phase, check
@@ -71,7 +72,17 @@ def may_reschedule(model: Model) -> bool:
     )
 
 
-def reschedule(draft: Draft, region: Region, options: Options) -> Plan | None:
+def reads_a_row_that_it_may_write(draft: Draft) -> bool:
+    """Whether the plain plan needs a guard that fails if all iterations read what one writes, as around a pivot."""
+    index, launch = draft.model.counted.index, draft.values.flow.launch
+    return any(
+        write.root == read.root and write.address.has(index) and not read.address.has(index)
+        and draft.dependences.between(write, read, launch).answer is Answer.GUARDED
+        for write, read in write_pairs([access for access in draft.model.accesses if access.kind is Kind.STATIC])
+    )  # fmt: skip
+
+
+def reschedule(draft: Draft, region: Region, options: Options, *, only_at_pivot: bool = False) -> Plan | None:
     """Expects `may_reschedule`. May raise `Refuse`."""
     model, values, guard, names = draft.model, draft.values, draft.guard, draft.names
     scalars = classify_scalars(draft, options)
@@ -102,7 +113,7 @@ def reschedule(draft: Draft, region: Region, options: Options) -> Plan | None:
         names.var(it, Type.I64) for it in ("threads", "block", "index", "first", "end")
     )
     with budget(_OPERATIONS):
-        choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators)
+        choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators, only_at_pivot)
         if choice is None:
             return None
         order, phases, is_parallel_inside = choice.order, choice.phases, choice.is_parallel_inside
@@ -157,7 +168,9 @@ def _may_reorder(body: Body) -> bool:
     return any(setters <= alike for alike in _ERRORS) and not any(isinstance(stmt, Leave) for stmt in listed)
 
 
-def _choose(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var]) -> _Choice | None:
+def _choose(
+    draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var], only_at_pivot: bool
+) -> _Choice | None:
     def ordered(pivots: Mapping[Atom, Poly]) -> Order | None:
         found = opener.statements(body, pivots=pivots)
         if len(found) > _MOST_STATEMENTS:
@@ -166,14 +179,15 @@ def _choose(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var
             return None
         return Order([replace(s, body=mark_independent(draft, s.body, accumulators)) for s in found], draft.arrays)
 
-    if (order := ordered({})) is None:
+    order = ordered({})
+    if order is None or (only_at_pivot and not order.is_carried(order.dependences, as_written(order.statements), 1)):
         return None
     launched = [statement for statement in order.statements if has_parallel_loop(order, statement)]
     heavy = heaviest(order.statements)
     is_parallel_inside = set(heavy) <= set(launched)
     if is_parallel_inside and not all(map(waits_for_memory, heavy)):
         return None  # the launches of the inner loops do as well
-    if phases := choose_phases(order):
+    if not only_at_pivot and (phases := choose_phases(order)):
         if is_parallel_inside and not all(len(it.blocked) < 2 or is_worth_a_wavefront(it) for it in phases):
             return None
         return _Choice(order, phases, bool(launched), is_parallel_inside)
@@ -189,7 +203,9 @@ def _bytes_used(draft: Draft) -> Expr:
     sizes: dict[object, Expr] = {}
     for access in draft.model.accesses:
         if access.footprint:
-            size = draft.guard.spell(access.footprint.high - access.footprint.low)
+            it = _over_all_iterations(draft, access)
+            lattice = reduce(Poly.__mul__, (count for stride, count in it.dims), it.size)
+            size = op(C.SMIN, draft.spell(it.high - it.low), draft.spell(lattice))
             sizes[access.root] = op(C.SMAX, sizes.get(access.root, size), size)
     return reduce(lambda a, b: op(C.ADD, a, b), sizes.values())
 

@@ -34,8 +34,8 @@ class Phase:
     With a `pivot`, the blocks of the one axis are independent but for the block that has that coordinate:
     it runs after those before it, and before the others.
 
-    Within a box, instances run in the lexicographic order of `times`. If `ahead` is (a, b), boxes that end in coordinate a
-    before they begin in b get code of their own, in which more loops are independent.
+    Within a box, instances run in the lexicographic order of `times`. If `ahead` is (a, b), boxes that
+    end in coordinate a before they begin in b get code of their own, in which more loops are independent.
     """
 
     coordinates: Placement

@@ -159,7 +159,7 @@ def _lengths(statement: Statement, loops: Sequence[Atom]) -> list[int]:
         index for index in loops if not any(_moves_with(a.address, index) for a in statement.accesses if a.writes)
     ]
     if len(loops) < len(indices):  # the box is not bounded in every direction
-        along, across = 2 * _GANG, 2 * _GANG
+        along, across = 2 * _GANG, 16 if _is_contiguous(statement, indices[-1]) and constant else 32
     elif _streams(statement, indices):
         along, across = 1024, 16 if constant else 32
     elif _streams(statement, indices[1:]):  # a stencil, with its time loop

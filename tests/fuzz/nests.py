@@ -95,8 +95,10 @@ class Writer:
             f"{self.loop('j')} {self.element('b', rng.choice(['-1', 'n', '0']), 'j')} = t;",
             f"{self.loop('i')} {self.element('b', 'i', '-1')} = {self.element('b', 'i', '0')};",
         ]
+        if rng.random() < 0.5:
+            sweeps[1] = "T *old = a; a = b; b = old;"
         sweeps[1:1] = rng.sample(borders, rng.choice([0, 0, 1, 2]))
-        return f"for (int t = 0; t < steps; t++) {{ {' '.join(sweeps)} }}"
+        return f"for (int t = 0; t < steps; t++) {{ {' '.join(sweeps)} }} a[0] = 1;"
 
     def frames(self):
         rng = self.rng
@@ -121,6 +123,7 @@ class Writer:
         own, row = self.element("a", "i", "j"), self.element("a", rng.choice(["k", "k", "k + 1"]), "j")
         low = rng.choice(["0", "0", "k + 1"])
         update = f"{own} = {self.mixed([own, self.element('a', 'i', 'k'), row])};"
+        update = rng.choice(["", "", "if (i != k) "]) + update
         return f"{self.loop('k')} {self.loop('i', low, turn=0.05)} {self.loop('j', low, turn=0.05)} {update}"
 
     def anything(self, outer=""):
@@ -144,7 +147,7 @@ class Writer:
         return f"{self.loop(index, *rng.choice(ends))} {{ {' '.join(parts)} }}"
 
 
-KINDS = ["in_place", "in_time", "frames", "factorisation", "pivoting", "anything", "anything"]
+KINDS = ["in_place", "in_time", "frames", "factorisation", "pivoting", "anything", "in_time", "anything"]
 
 
 def program(seeds):
@@ -175,7 +178,7 @@ def check(seeds, flags, folder, command=support.XCC):
     built = Path(folder, "program")
     emit = f"-fxcc-emit={folder}"
     support.succeeds(support.call([*command, *flags, "-fxcc-workers=cpu", emit, source, "-o", built]))
-    plans = Path(folder, "nests.plans.txt").read_text().split("plan at ")
+    plans = [plan for file in Path(folder).glob("*.plans.txt") for plan in file.read_text().split("plan at ")]
     staged = {tuple(map(int, plan.partition("\n")[0].split(":")[-2:])) for plan in plans if "next stage:" in plan}
     wrong, ran = set(), set()
     for env in (support.FORCED, support.SHUFFLED, {"XCC_CHECK": "verify"}):
