@@ -84,6 +84,14 @@ class Order:
     def among(self, instances: isl.UnionSet) -> isl.UnionMap:
         return self.dependences.intersect_domain(instances).intersect_range(instances)
 
+    def depends_on_offsets(self) -> bool:
+        """Whether the dependences vary with a parameter that is in no loop's bounds, such as k in `a[i + k]`."""
+        sizes = {term for s in self.statements for dim in s.dims for fact in dim.facts for term in fact.terms}
+        others = {name for monomial, name in self.text.parameters.items() if monomial not in sizes}
+        space, kind = self.dependences.get_space(), isl.dim_type.param
+        named = (at for at in range(space.dim(kind)) if space.get_dim_name(kind, at) in others)
+        return any(self.dependences.involves_dims(kind, at, 1) for at in named)
+
     def moves(self, dependences: isl.UnionMap, points: Placement, relation: str) -> bool:
         """Whether for some dependence, the two points are in `relation`: text about a0, a1, ... and b0, b1, ..."""
         placed = self.placed(points)

@@ -23,7 +23,7 @@ from xcc.polyhedral.fission import Split, Splitter
 from xcc.polyhedral.model import build_model
 from xcc.polyhedral.poly import Poly
 from xcc.polyhedral.privatize import partial_sums
-from xcc.polyhedral.reschedule import may_reschedule, reads_a_row_that_it_may_write, reschedule
+from xcc.polyhedral.reschedule import guard_may_be_hopeless, may_reschedule, reschedule
 from xcc.polyhedral.scalars import Scalars
 from xcc.polyhedral.separation import separate
 from xcc.polyhedral.sizes import is_always_small, make_gate, most_trips, work_of
@@ -35,13 +35,13 @@ _FIRST_LABEL = 1 << 20  # above the front end's
 
 def prove(region: Region, options: Options, *, is_nested: bool = False) -> Plan | Refusal:
     """A loop that `is_nested` in one with a plan seldom runs by itself, so it is not worth rescheduling."""
-    is_candidate = has_pivot = swaps = False
+    is_candidate = is_hopeless = swaps = False
     try:
         draft = _draft(region)
         is_candidate = not is_nested and may_reschedule(draft.model)
         swaps = not is_nested and bool(swapped_pairs(draft.values.flow))
         result: Plan | Refusal = _plan(draft, region, options)
-        has_pivot = is_candidate and reads_a_row_that_it_may_write(draft)
+        is_hopeless = is_candidate and guard_may_be_hopeless(draft)
     except Refuse as refuse:
         result = refuse.refusal
     is_dependent = result.is_doubtful if isinstance(result, Plan) else result.reason is Reason.CARRIED_DEPENDENCE
@@ -49,8 +49,8 @@ def prove(region: Region, options: Options, *, is_nested: bool = False) -> Plan 
         if swaps and isinstance(result, Refusal):
             draft = _draft(region, joins_buffers=True)
             return (reschedule(draft, region, options) if may_reschedule(draft.model) else None) or result
-        if is_candidate and (is_dependent or has_pivot):
-            return reschedule(_draft(region), region, options, only_at_pivot=not is_dependent) or result
+        if is_candidate and (is_dependent or is_hopeless):
+            return reschedule(_draft(region), region, options, has_plan=not is_dependent) or result
     return result
 
 

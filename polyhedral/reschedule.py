@@ -72,18 +72,23 @@ def may_reschedule(model: Model) -> bool:
     )
 
 
-def reads_a_row_that_it_may_write(draft: Draft) -> bool:
-    """Whether the plain plan needs a guard that fails if all iterations read what one writes, as around a pivot."""
-    index, launch = draft.model.counted.index, draft.values.flow.launch
-    return any(
-        write.root == read.root and write.address.has(index) and not read.address.has(index)
-        and draft.dependences.between(write, read, launch).answer is Answer.GUARDED
-        for write, read in write_pairs([access for access in draft.model.accesses if access.kind is Kind.STATIC])
-    )  # fmt: skip
+def guard_may_be_hopeless(draft: Draft) -> bool:
+    """Whether the plain plan leaves it to the guard to separate accesses whose subscripts can meet.
+
+    In a triangle or around a pivot, they do at nearly all sizes.
+    """
+    launch, dependences = draft.values.flow.launch, draft.dependences
+    for write, other in write_pairs([access for access in draft.model.accesses if access.kind is Kind.STATIC]):
+        is_open = write.root == other.root and write.address != other.address
+        if is_open and dependences.between(write, other, launch).answer is Answer.GUARDED:
+            layout = draft.arrays.layout(write.root)
+            if layout and layout.elements[write].rows and dependences.by_rows(write, other, launch) is None:
+                return True
+    return False
 
 
-def reschedule(draft: Draft, region: Region, options: Options, *, only_at_pivot: bool = False) -> Plan | None:
-    """Expects `may_reschedule`. May raise `Refuse`."""
+def reschedule(draft: Draft, region: Region, options: Options, *, has_plan: bool = False) -> Plan | None:
+    """Expects `may_reschedule`. If it `has_plan`, that stays unless its guard would fail. May raise `Refuse`."""
     model, values, guard, names = draft.model, draft.values, draft.guard, draft.names
     scalars = classify_scalars(draft, options)
     if scalars.serial or region.clang_reorders or last_values(values.flow.launch, model.counted):
@@ -113,7 +118,7 @@ def reschedule(draft: Draft, region: Region, options: Options, *, only_at_pivot:
         names.var(it, Type.I64) for it in ("threads", "block", "index", "first", "end")
     )
     with budget(_OPERATIONS):
-        choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators, only_at_pivot)
+        choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators, has_plan)
         if choice is None:
             return None
         order, phases, is_parallel_inside = choice.order, choice.phases, choice.is_parallel_inside
@@ -168,9 +173,7 @@ def _may_reorder(body: Body) -> bool:
     return any(setters <= alike for alike in _ERRORS) and not any(isinstance(stmt, Leave) for stmt in listed)
 
 
-def _choose(
-    draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var], only_at_pivot: bool
-) -> _Choice | None:
+def _choose(draft: Draft, opener: Opener, body: Body, accumulators: Sequence[Var], has_plan: bool) -> _Choice | None:
     def ordered(pivots: Mapping[Atom, Poly]) -> Order | None:
         found = opener.statements(body, pivots=pivots)
         if len(found) > _MOST_STATEMENTS:
@@ -180,14 +183,14 @@ def _choose(
         return Order([replace(s, body=mark_independent(draft, s.body, accumulators)) for s in found], draft.arrays)
 
     order = ordered({})
-    if order is None or (only_at_pivot and not order.is_carried(order.dependences, as_written(order.statements), 1)):
+    if order is None or (has_plan and not order.is_carried(order.dependences, as_written(order.statements), 1)):
         return None
     launched = [statement for statement in order.statements if has_parallel_loop(order, statement)]
     heavy = heaviest(order.statements)
     is_parallel_inside = set(heavy) <= set(launched)
     if is_parallel_inside and not all(map(waits_for_memory, heavy)):
         return None  # the launches of the inner loops do as well
-    if not only_at_pivot and (phases := choose_phases(order)):
+    if not (has_plan and order.depends_on_offsets()) and (phases := choose_phases(order)):
         if is_parallel_inside and not all(len(it.blocked) < 2 or is_worth_a_wavefront(it) for it in phases):
             return None
         return _Choice(order, phases, bool(launched), is_parallel_inside)

@@ -31,7 +31,7 @@ int main(void) {
     for (unsigned f = 0; f < sizeof nests / sizeof *nests; f++)
         for (int call = 0; call < 22; call++) {
             int n = sizes[call], twist = call < 16 ? 0 : call / 2 - 7, w = twist == 1 ? n - 3 : n + 4 + call % 2;
-            long count = (n + 3) * (w > ROW ? w : ROW) + n + 4;
+            long count = (n + 3) * (rows[f] ? rows[f] : w) + n + 4 + (twist == 3);
             T *a = array(count, 1), *b = array(count, 2), *c = array(count, 3);
             T result = nests[f](a, twist == 2 ? a : b, twist == 3 ? a + 1 : c, n, w, 1 + call * 5 % 13);
             unsigned long h = hash(hash(hash(1, a, count * sizeof(T)), b, count * sizeof(T)), c, count * sizeof(T));
@@ -154,12 +154,14 @@ def program(seeds):
     """The nest of the k-th seed is on line k + 1."""
     kind = ["unsigned", "double", "unsigned", "float"][seeds[0] // len(KINDS) % 4]
     head = f"({kind} *a, {kind} *b, {kind} *c, int n, int w, int steps)"
+    writers = {seed: Writer(seed, kind) for seed in seeds}
     lines = [
         f"{kind} nest{seed}{head} {{ typedef {kind} T; T s = 0; "
-        f"{getattr(Writer(seed, kind), KINDS[seed % len(KINDS)])()} return s; }}"
-        for seed in seeds
+        f"{getattr(writer, KINDS[seed % len(KINDS)])()} return s; }}"
+        for seed, writer in writers.items()
     ]
-    lines += ["#include <stdio.h>", "#include <sys/mman.h>", f"typedef {kind} T;", f"#define ROW {ROW}"]
+    lines += ["#include <stdio.h>", "#include <sys/mman.h>", f"typedef {kind} T;"]
+    lines.append(f"static const int rows[] = {{{', '.join(it.stride.replace('w', '0') for it in writers.values())}}};")
     lines.append(f"static T (*volatile nests[]){head} = {{{', '.join(f'nest{seed}' for seed in seeds)}}};")
     return "\n".join(lines) + MAIN
 

@@ -35,6 +35,13 @@ FAULTS = {
     ),
 }
 
+# These are for the programs of nests.py.
+NEST_FAULTS = {
+    "blocks of different pointers are not compared": Fault("reschedule", "draft.guard.separate(pairs)", "pass"),
+    "rows may run into each other": Fault("arrays", "conditions.append(", "list().append("),
+    "only writes before reads are dependences": Fault("order", "meet.union(meet.reverse())", "meet"),
+}
+
 
 def plant(fault: Fault) -> None:
     spec = importlib.util.find_spec(f"xcc.polyhedral.{fault.module}")
@@ -47,5 +54,5 @@ def plant(fault: Fault) -> None:
 if __name__ == "__main__":
     from xcc.driver.main import main
 
-    plant(FAULTS[sys.argv.pop(1)])
+    plant((FAULTS | NEST_FAULTS)[sys.argv.pop(1)])
     sys.exit(main())
