@@ -65,7 +65,7 @@ _INTRINSICS = {
     )
 } | {C.FTRUNC: "trunc"}
 _WITH_POISON_FLAG = frozenset({C.ABS, C.CTLZ, C.CTTZ})
-_EXPONENT = Const(Type.I32, 0x7F800000)
+_EXPONENT, _LARGEST_FLOAT = Const(Type.I32, 0x7F800000), Const(Type.F32, 0x7F7FFFFF)
 _MEMORIES = {Space.ARENA: ("ptr addrspace(1)", "%arena"), Space.GROUP: ("ptr addrspace(3)", "@group")}
 
 # No `reassoc`: it would undo the range reductions of the maths functions.
@@ -239,7 +239,7 @@ class _Printer:
         match node:  # exact kernels test many floats for being finite, which a card does in one instruction
             case Op(C.EQ, _, (Op(C.AND, _, (Op(C.BITCAST, _, (value,)), mask)), other)) if mask == other == _EXPONENT:
                 magnitude = self._operation(Op(C.FABS, Type.F32, (value,)))
-                return self._result(f"fcmp ueq float {magnitude}, {self._value(Const(Type.F32, _EXPONENT.bits))}")
+                return self._result(f"fcmp ugt float {magnitude}, {self._value(_LARGEST_FLOAT)}")
         code, result = node.code, _TYPES[node.type]
         if code in _INTRINSICS:
             args = [self._typed(arg) for arg in node.args] + ["i1 false"] * (code in _WITH_POISON_FLAG)
