@@ -69,7 +69,7 @@ static enum fit measure_tile(struct footprint *footprint, const struct job *job,
 /* Describes as many of the waiting iterations as fit, halving them until they do. */
 static enum fault plan_flight(struct tile_run *run, struct flight *flight)
 {
-    int64_t most_before_cut = 0;
+    int64_t most_before_cut = run->most;
     int64_t bytes_before_cut = INT64_MAX;
     for (;;) {
         int64_t waiting = range_size(run->waiting);
