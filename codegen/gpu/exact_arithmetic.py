@@ -112,6 +112,11 @@ def _small_quotient(remainder: Value, divisor: Value) -> Value:
     return (top(remainder) / top(divisor)).apply(C.RINT).to(C.FPTOSI, Type.I32).resized(remainder.type)
 
 
+def _without_tie(quarters: Value, exponent: Value) -> Value:
+    """`packed`, for a root or a normal quotient, which is never halfway between two floats."""
+    return ((exponent - 1) << layout_of(quarters.type).places) + ((quarters + 2) >> 2)
+
+
 def _quotient_estimate(a: Value, b: Value) -> Value:
     if a.type is Type.F32:
         return a / b
@@ -132,11 +137,15 @@ def divide(a: Value, b: Value) -> Value:
     target = dividend << (doubled + (layout.places + 1))
     halves += _small_quotient(target - halves * divisor, divisor)
     quarters = (halves << 1) + signum(target - halves * divisor)
-    magnitude = packed(quarters, dividend_exponent - divisor_exponent - doubled + layout.bias)
+    exponent = dividend_exponent - divisor_exponent - doubled + layout.bias
 
-    magnitude = (above.equals(0) | below.equals(layout.infinity)).choose(0, magnitude)
-    unbounded = (above >= layout.infinity) | (below > layout.infinity) | below.equals(0)
-    return (unbounded.choose(layout.infinity, magnitude) | sign_of(a) ^ sign_of(b)).reinterpreted()
+    magnitude = a.writer.variable(_without_tie(quarters, exponent))
+    is_special = (above - 1).apply(C.UMAX, below - 1).apply(C.UGE, layout.infinity - 1)
+    with a.writer.when(is_special | (exponent - 1).apply(C.UGE, 2 * layout.bias)):
+        finite = (above.equals(0) | below.equals(layout.infinity)).choose(0, packed(quarters, exponent))
+        unbounded = (above >= layout.infinity) | (below > layout.infinity) | below.equals(0)
+        magnitude.set(unbounded.choose(layout.infinity, finite))
+    return (magnitude | sign_of(a) ^ sign_of(b)).reinterpreted()
 
 
 def _root_estimate(x: Value) -> Value:
@@ -158,9 +167,7 @@ def square_root(x: Value) -> Value:
     halves = _halves_of(_root_estimate(from_one(significand + (doubled << layout.places))))
     target = significand << (doubled + (layout.places + 2))
     halves += _small_quotient(target - halves * halves, halves << 1)
-    # No root is a tie, or subnormal.
-    rounded = ((halves << 1) + signum(target - halves * halves) + 2) >> 2
-    root = (((exponent >> 1) - 1) << layout.places) + rounded
+    root = _without_tie((halves << 1) + signum(target - halves * halves), exponent >> 1)
 
     bits = x.reinterpreted()
     root = bits.apply(C.ULT, layout.infinity).choose(root, layout.sign - 1)

@@ -72,10 +72,13 @@ def signum(number: Value) -> Value:
 
 def unpacked(magnitude: Value) -> tuple[Value, Value]:
     """The significand and biased exponent of a finite number other than zero. A subnormal's exponent is under 1."""
-    layout = layout_of(magnitude.type)
-    shift = (magnitude.apply(C.CTLZ) - (layout.width - 1 - layout.places)).at_least(0)
-    normal = magnitude << shift
-    return significand_of(normal), (normal >> layout.places) - shift
+    layout, writer = layout_of(magnitude.type), magnitude.writer
+    significand, exponent = writer.variable(significand_of(magnitude)), writer.variable(magnitude >> layout.places)
+    with writer.when(exponent.equals(0)):
+        shift = magnitude.apply(C.CTLZ) - (layout.width - 1 - layout.places)
+        significand.set(significand_of(magnitude << shift))
+        exponent.set(1 - shift)
+    return significand, exponent
 
 
 def packed(quarters: Value, exponent: Value) -> Value:

@@ -12,9 +12,11 @@ from xcc.codegen.gpu import exact
 from xcc.codegen.gpu.breaks import single_level_breaks
 from xcc.codegen.gpu.canary import with_canary
 from xcc.codegen.gpu.kernel import GROUP_NUMBER, LANE, Ability, Code, DeviceKernel, Format, Unsuited
+from xcc.codegen.gpu.pairs import in_pairs
 from xcc.codegen.gpu.routine import ABILITIES, ZERO, ZERO_OFFSET, Routine, hidden
 from xcc.codegen.gpu.spirv_module import ARENA_BINDING, UNIFORM_BINDING, Decoration, Module, S, Storage, instruction
 from xcc.codegen.gpu.spirv_operations import ATOMICS, EXTENDED, FIND_U_MSB, INSTRUCTIONS, ON_BOOLEANS, integer_routine
+from xcc.codegen.gpu.words import in_words
 from xcc.ir.build import const, op
 from xcc.ir.nodes import (
     Assign,
@@ -50,7 +52,15 @@ _WITHOUT_INSTRUCTION = frozenset({C.ROUND, C.COPYSIGN, C.FUNO})
 
 
 def emit(kernel: DeviceKernel) -> tuple[Code, ...]:
-    return (_Shader(single_level_breaks(with_canary(kernel))).code(),)
+    """A kernel with integers that not every device has comes twice, the second time without them."""
+    native = _code(kernel)
+    if Ability.HAS_I64 in native.needs and Ability.HAS_F64 not in native.needs:
+        return native, _code(in_pairs(in_words(kernel)))
+    return (native, _code(in_words(kernel))) if Ability.HAS_BYTES in native.needs else (native,)
+
+
+def _code(kernel: DeviceKernel) -> Code:
+    return _Shader(single_level_breaks(with_canary(kernel))).code()
 
 
 class _Shader:

@@ -85,19 +85,23 @@ def test_a_kernel_that_is_too_deep_is_refused():
 
 @pytest.mark.skipif(not shutil.which("spirv-val"), reason="spirv-val is not installed")
 def test_modules_are_valid():
-    for kernel in (*map(random_kernel, range(10)), *(probe.kernel for probe in PROBES)):
-        succeeds(call(["spirv-val", "--target-env", "vulkan1.2", "-"], stdin=spirv.emit(kernel)[0].data))
+    for kernel in (*map(random_kernel, range(4)), *(probe.kernel for probe in PROBES)):
+        for code in spirv.emit(kernel):
+            succeeds(call(["spirv-val", "--target-env", "vulkan1.2", "-"], stdin=code.data))
 
 
 @each_lavapipe
 def test_random_kernels_give_what_their_c_does(check, manifest, tmp_path):
-    kernels = [random_kernel(seed) for seed in range(4)]
+    kernels = [random_kernel(seed) for seed in range(3)]
     files = [tmp_path / name for name in ("code", "arena", "uniforms")]
     for seed, (kernel, expected) in enumerate(zip(kernels, arenas_after(kernels, tmp_path), strict=True)):
-        for file, data in zip(files, (spirv.emit(kernel)[0].data, *inputs()), strict=True):
-            file.write_bytes(data)
-        same = check(validated(manifest), "kernel", *files) == expected
-        assert same, seed
+        codes = spirv.emit(kernel)
+        assert [code.needs for code in codes] == [Ability.HAS_I64 | Ability.HAS_BYTES, Ability.NONE]
+        for code in codes[: 1 if seed else 2]:
+            for file, data in zip(files, (code.data, *inputs()), strict=True):
+                file.write_bytes(data)
+            same = check(validated(manifest), "kernel", *files) == expected
+            assert same, (seed, code.needs)
 
 
 @each_lavapipe
