@@ -26,11 +26,14 @@ static inline bool has_device_plan(const struct xcc_loop_info *info)
     return info->abi_version >= 2 && info->device;
 }
 
-/* Devices round to nearest, and keep subnormals or give up. */
+/* Devices round to nearest, and keep subnormals or give up. A link with -ffast-math makes the CPU flush them. */
 static inline bool suits_devices(const struct job *job)
 {
-    return has_device_plan(job->info) && (job->shape.apart || !(job->info->device->flags & XCC_DEVICE_NEEDS_APART)) &&
-           (!(job->info->flags & XCC_USES_FLOATS) || job->fp.control == FP_DEFAULT.control);
+    if (!has_device_plan(job->info))
+        return false;
+    uint32_t flags = job->info->device->flags, allowed = flags & XCC_DEVICE_INEXACT ? FP_FLUSHING : 0;
+    return (job->shape.apart || !(flags & XCC_DEVICE_NEEDS_APART)) &&
+           (!(job->info->flags & XCC_USES_FLOATS) || (job->fp.control & ~(uint64_t)allowed) == FP_DEFAULT.control);
 }
 
 /* Like device_ready, but it looks at the job too, and costs no system call once the program is known. */

@@ -42,6 +42,7 @@ static inline bool fp_traps(struct fp_state state)
 
 /* How a process starts: rounding to nearest, subnormals kept, and no traps. */
 #define FP_DEFAULT ((struct fp_state){0x037fU << 16 | 0x1f80U, 0})
+#define FP_FLUSHING 0x8040U /* of results, and of operands */
 
 static inline void spin_pause(void)
 {
@@ -77,6 +78,7 @@ static inline int processor_isa(void)
 enum { FP_TRAP_ENABLES = 0x9f00 };
 
 #define FP_DEFAULT ((struct fp_state){0, 0})
+#define FP_FLUSHING (1U << 24)
 
 static inline struct fp_state fp_get(void)
 {

@@ -217,7 +217,8 @@ struct xcc_device_tile {
 
 enum xcc_device_flags {
     XCC_DEVICE_NEEDS_APART = 1, /* usable only if shape->apart */
-    XCC_DEVICE_SURVEYS = 2      /* `describe` reads the program's memory, in time that grows with the tile */
+    XCC_DEVICE_SURVEYS = 2,     /* `describe` reads the program's memory, in time that grows with the tile */
+    XCC_DEVICE_INEXACT = 4      /* its floats need not be the CPU's */
 };
 
 struct xcc_device_plan {

@@ -121,6 +121,7 @@ class DeviceWriter:
         windows = ", ".join(f"{{{_window_flags(window)}, {window.alignment}}}" for window in device.windows)
         lines += ("};", f"static const struct xcc_window {prefix}_windows[] = {{{windows or '{0}'}}};")
         flags = {"XCC_DEVICE_NEEDS_APART": device.needs_apart, "XCC_DEVICE_SURVEYS": bool(device.survey)}
+        flags["XCC_DEVICE_INEXACT"] = not device.kernel.exact
         fields = {
             "flags": joined_flags(flags),
             "window_count": len(device.windows),

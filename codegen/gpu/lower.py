@@ -31,10 +31,10 @@ from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
 from xcc.ir.build import Names, chained, i64, op
-from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Expr, For, If, Opcode, Stmt, Store, Type, Var
+from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Copy, Expr, For, If, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
-from xcc.ir.walk import assigned_in, rewrite, statements, substitute_in
+from xcc.ir.walk import assigned_in, read_in, rewrite, statements, substitute_in
 
 C = Opcode
 
@@ -68,13 +68,7 @@ class DevicePlan:
 
 def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> DevicePlan:
     """Raises `Unsuited` if no device can run the loop."""
-    if plan.is_cpu_only:
-        raise Unsuited("its schedule is for CPUs")
-    if plan.is_doubtful and (plan.has_inner_launches or _has_nest((*plan.before, *plan.finish))):
-        raise Unsuited("much of it runs in order, so the loops inside it suit a device better")
-    if size_of(plan.body) > _LARGEST_BODY:
-        raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
-    check_calls(plan.body, exact=exact)
+    _check_suits(plan, exact=exact)
     bins: dict[Expr, Opcode] = {area.pointer: area.addition for area in plan.scratch}
     given = (
         *(port.var for port in plan.inputs),
@@ -148,9 +142,27 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     )
 
 
+def _only_repeats(plan: Plan) -> bool:
+    """Whether the index does nothing but pick the iteration whose private arrays are copied back."""
+    *work, last = plan.body
+    return isinstance(last, If) and all(isinstance(it, Copy) for it in last.then) and plan.index not in read_in(work)
+
+
 def _has_nest(body: Body) -> bool:
     loops = (stmt for stmt in statements(body) if isinstance(stmt, For))
     return any(isinstance(stmt, For) for loop in loops for stmt in statements(loop.body))
+
+
+def _check_suits(plan: Plan, *, exact: bool) -> None:
+    if plan.is_cpu_only:
+        raise Unsuited("its schedule is for CPUs")
+    if plan.is_doubtful and (plan.has_inner_launches or _has_nest((*plan.before, *plan.finish))):
+        raise Unsuited("much of it runs in order, so the loops inside it suit a device better")
+    if plan.has_inner_launches and _only_repeats(plan):
+        raise Unsuited("its iterations are all alike, so the loops inside it suit a device better")
+    if size_of(plan.body) > _LARGEST_BODY:
+        raise Unsuited(f"an iteration has over {_LARGEST_BODY} statements and operations")
+    check_calls(plan.body, exact=exact)
 
 
 def _simplified(body: Body, offers: Sequence[tuple[Var, Expr]], factors: Factors, names: Names) -> Body:

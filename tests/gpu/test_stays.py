@@ -58,6 +58,10 @@ def test_only_the_stages_are_a_stay_if_the_loop_does_more(between):
     assert stays((STEPS % between).replace("{ blur", "{\nblur", 1)) == [102]
 
 
+def test_a_loop_that_only_repeats_is_a_stay():
+    assert stays("for (int r = 0; r < n; r++) blur(a, b, n);") == [101]
+
+
 def test_a_run_ends_at_a_statement_that_is_not_known():
     assert stays("blur(a, b, n); blur(b, a, n);\nunknown();\nblur(a, b, n);\nunknown();") == [101]
 
