@@ -1,6 +1,6 @@
 /* Made by `python -m tests.gpu.selftest_probes`, for selftest.c alone. Do not edit. */
 /* clang-format off */
-#define PROBES_VERSION UINT64_C(0x7585fd576a4b01ca)
+#define PROBES_VERSION UINT64_C(0x6443877df55f4c5d)
 static const uint32_t probe_f32_spv[] = {
 119734787,66816,0,1069,0,131089,1,131089,4464,131089,4466,131089,4467,393227,1,1280527431,1685353262,808793134,0,196622,0,1,720911,5,
 1066,1852990827,1834970213,7235937,7,14,28,768,1047,393232,1066,17,256,1,1,262160,1066,4459,32,262160,1066,4461,32,262160,
@@ -247,6 +247,10 @@ _Alignas(4) static const char probe_f32_wgsl[] =
 "override abilities: u32 = 0;\n"
 "var<private> zero: u32;\n"
 "var<private> gives_up: bool;\n"
+"\n"
+"fn late_i1(value_5: bool) -> bool {\n"
+"  return value_5;\n"
+"}\n"
 "\n"
 "fn fmul_f32(x_5: f32, x_6: f32) -> f32 {\n"
 "  var t_8: f32;\n"
@@ -1056,7 +1060,7 @@ _Alignas(4) static const char probe_f32_wgsl[] =
 "fn kernel_main(@builtin(workgroup_id) groups: vec3<u32>, @builtin(local_invocation_index) lane: u32) {\n"
 "  let group = groups.x;\n"
 "  zero = uniforms[2][1];\n"
-"  gives_up = false;\n"
+"  gives_up = late_i1(false);\n"
 "  let t_5 = group * 256u;\n"
 "  let t_6 = t_5 + lane;\n"
 "  let t_7 = t_6 * 4u;\n"
@@ -1427,6 +1431,10 @@ _Alignas(4) static const char probe_f64_wgsl[] =
 "override abilities: u32 = 0;\n"
 "var<private> zero: u32;\n"
 "var<private> gives_up: bool;\n"
+"\n"
+"fn late_i1(value_5: bool) -> bool {\n"
+"  return value_5;\n"
+"}\n"
 "\n"
 "fn fmul_f64(x_5: f64, x_6: f64) -> f64 {\n"
 "  var t_8: f64;\n"
@@ -2353,7 +2361,7 @@ _Alignas(4) static const char probe_f64_wgsl[] =
 "fn kernel_main(@builtin(workgroup_id) groups: vec3<u32>, @builtin(local_invocation_index) lane: u32) {\n"
 "  let group = groups.x;\n"
 "  zero = uniforms[2][1];\n"
-"  gives_up = false;\n"
+"  gives_up = late_i1(false);\n"
 "  let t_5 = group * 256u;\n"
 "  let t_6 = t_5 + lane;\n"
 "  let t_7 = t_6 * 8u;\n"
@@ -2520,7 +2528,7 @@ _Alignas(4) static const char probe_f64_wgsl[] =
 "}\n";
 static const struct probe probes[] = {
     {4, 23, 20, 16, XCC_EXACT_F32, XCC_KEEPS_F32, XCC_FUSES_F32, UINT64_C(0xb58adccdc9dc0870),
-     {{XCC_FORMAT_SPIRV, 8, probe_f32_spv, 22764}, {XCC_FORMAT_WGSL, 8, probe_f32_wgsl, 29600}}},
+     {{XCC_FORMAT_SPIRV, 8, probe_f32_spv, 22764}, {XCC_FORMAT_WGSL, 8, probe_f32_wgsl, 29666}}},
     {8, 52, 23, 19, XCC_EXACT_F64, XCC_KEEPS_F64, XCC_FUSES_F64, UINT64_C(0xbf5d00cb8c79064e),
-     {{XCC_FORMAT_SPIRV, 27, probe_f64_spv, 26712}, {XCC_FORMAT_WGSL, 27, probe_f64_wgsl, 40209}}},
+     {{XCC_FORMAT_SPIRV, 27, probe_f64_spv, 26712}, {XCC_FORMAT_WGSL, 27, probe_f64_wgsl, 40275}}},
 };

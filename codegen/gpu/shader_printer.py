@@ -5,7 +5,8 @@ words. Each printed expression is a name, a call or in parentheses, so nesting n
 
 Such languages work out constant expressions as they compile, and reject the program at an overflow,
 a division by zero or an infinity, even in code that never runs. So a constant that could lead to
-one goes through `late`, a function that returns its argument, and that the driver inlines.
+one goes through `late`, a function that returns its argument, and that the driver inlines. So does
+one that gets a name, since wgpu-native folds through names.
 """
 
 from __future__ import annotations
@@ -228,7 +229,7 @@ class _Function:
             self.line(f"{self._name(var)} = {bare(text)};")
 
     def _saved(self, expr: Expr) -> Var:
-        return expr if isinstance(expr, Var) else self._temporary(expr.type, self.expr(expr))
+        return expr if isinstance(expr, Var) else self._temporary(expr.type, self._unfolded(expr))
 
     # Statements.
 
@@ -249,7 +250,7 @@ class _Function:
     def _statement(self, stmt: Stmt) -> None:
         match stmt:
             case Assign(target, value):
-                self._assign(target, self.expr(value))
+                self._assign(target, self._unfolded(value) if target in self._assigned_once else self.expr(value))
             case Load(target, address, site):
                 self._assign(target, self._loaded(target.type, address, site.space))
             case Store(address, value, site):
@@ -281,7 +282,7 @@ class _Function:
     def _indices(self, kind: Type, address: Expr) -> list[str]:
         if kind.bits == 32:
             return [self._index(address)]
-        first = self._name(self._temporary(I32, self._index(address)))
+        first = self._name(self._saved(op(C.LSHR, address, _word(2))))
         return [first, f"{first} + {self.expr(_word(1))}"]
 
     def _loaded(self, kind: Type, address: Expr, space: Space) -> str:
@@ -302,7 +303,7 @@ class _Function:
         dialect = self._dialect
         template = dialect.atomic_store if space is Space.ARENA and self._has_atomics else dialect.store[space]
         bits = cast(C.BITCAST, _bits_type(value.type), value)
-        words = _halves(self._saved(bits)) if bits.type is I64 else (bits,)
+        words = _halves(bits if isinstance(bits, Const) else self._saved(bits)) if bits.type is I64 else (bits,)
         for index, word in zip(self._indices(value.type, address), words, strict=True):
             self.line(template.format(index=index, value=bare(self.expr(word))))
 
@@ -337,7 +338,10 @@ class _Function:
             return self._literal(self._type(kind), value.real)
         return self.expr(Op(C.BITCAST, kind, (Const(_bits_type(kind), value.bits),)))
 
-    def _late(self, value: Const) -> str:
+    def _unfolded(self, value: Expr) -> str:
+        """Text that is not a constant expression."""
+        if not isinstance(value, Const):
+            return self.expr(value)
         parameter = Var("value", value.type)
         return self._call(Routine(f"late_{value.type.value}", (parameter,), (), parameter), (value,))
 
@@ -359,7 +363,7 @@ class _Function:
         if (routine := self._routine_for(node)) is not None:
             return self._call(routine, node.args)
         if (simpler := self._in_simpler_terms(node)) is not None:
-            return self.expr(simpler)
+            return self._unfolded(simpler)
         code, args = node.code, node.args
         template = self._dialect.operations.get(code) or _OPERATIONS[code]
         if code in _SHIFTS:  # the count is an i32, and a constant one must be in range
@@ -371,7 +375,7 @@ class _Function:
         constant = all(isinstance(arg, Const) for arg in args)
         if code in DIVISIONS or code is C.FDIV:
             constant |= args[1] == Const(node.type, 0)
-        texts = [self._late(arg) if constant and isinstance(arg, Const) else self.expr(arg) for arg in args]
+        texts = [self._unfolded(arg) if constant else self.expr(arg) for arg in args]
         fields = {"T": self._type(node.type), "S": self._dialect.signed_types.get(node.type)}
         if "{s0}" in template:
             for number, (arg, text) in enumerate(zip(args, texts, strict=True)):
@@ -401,5 +405,5 @@ class _Function:
         return None
 
 
-def _halves(value: Var) -> tuple[Expr, Expr]:
+def _halves(value: Var | Const) -> tuple[Expr, Expr]:
     return cast(C.TRUNC, I32, value), cast(C.TRUNC, I32, op(C.LSHR, value, const(I64, 32)))

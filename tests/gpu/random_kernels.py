@@ -64,9 +64,13 @@ class Generator:
             Assign(var, raw(C.ULT, *self.variables[Type.I8][::k]))
             for k, var in zip((1, -1), self.variables[I1], strict=True)
         ]
+        wide = Var("wide", I64)
+        body += [Assign(wide, const(I64, -5)), self.store(raw(C.CTLZ, wide)), self.store(const(I64, -7))]
+        # An exact sum reads the pipeline's override, and only then does wgpu-native fold through names.
+        body.append(self.store(raw(C.FADD, *(Op(C.SITOFP, F32, (var,)) for var in self.variables[I32]))))
         body += self.body(12, (), 4)
         body += [self.store(var) for kind in INTEGERS[1:] for var in self.variables[kind]]
-        return DeviceKernel(tuple(body), UNIFORM_BYTES, 0, exact=False)
+        return DeviceKernel(tuple(body), UNIFORM_BYTES, 0, exact=True)
 
     def address(self, offset):
         return raw(C.ADD, raw(C.MUL, LANE, const(I32, SLOT_BYTES)), const(I32, offset))
@@ -90,6 +94,13 @@ class Generator:
         shape = rng.choice(
             ["store", "store", "assign", "load", *["break"] * len(labels[:2]), *["nest"] * min(depth, 2)]
         )
+        if shape == "store" and rng.random() < 0.3:  # of an expression whose variables are named constants
+            named = {of: [Var(f"named.{self.stored}.{of.value}", of)] for of in INTEGERS}
+            values = [Assign(var, const(var.type, edge_value(rng, var.type.bits))) for (var,) in named.values()]
+            ordinary, self.variables = self.variables, named
+            store = self.store(self.expr(kind, rng.randrange(3)))
+            self.variables = ordinary
+            return [*values, store]
         if shape == "store":
             return [self.store(self.expr(kind, 3))]
         if shape == "assign":

@@ -18,6 +18,7 @@ def device_with(features):
 
 def arena_after(device, text, arena, uniforms):
     stage = {"module": device.create_shader_module(code=text), "entry_point": "kernel_main"}
+    stage["constants"] = {"abilities": 0}  # as in the driver; the library then folds more
     pipeline = device.create_compute_pipeline(layout="auto", compute=stage)
     buffers = [
         device.create_buffer_with_data(data=arena, usage="STORAGE|COPY_SRC"),

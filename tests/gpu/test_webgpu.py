@@ -73,7 +73,7 @@ def test_random_kernels_give_what_their_c_does(manifest, tmp_path):
     """Many of their operations have only constants, and overflow."""
     kernels = [random_kernel(seed) for seed in range(3)]
     codes = [code for kernel in kernels for code in wgsl.emit(kernel)]
-    assert [code.needs for code in codes] == [Ability.HAS_I64, Ability.NONE] * len(kernels)
+    assert [code.needs & ~Ability.EXACT_F32 for code in codes] == [Ability.HAS_I64, Ability.NONE] * len(kernels)
     expected = arenas_after(kernels, tmp_path)
     *arenas, _ = run_wgsl([*codes, *wgsl.emit(deep_kernel(MAX_DEPTH - 1))], manifest)
     assert [number for number, arena in enumerate(arenas) if arena != expected[number // 2]] == []
