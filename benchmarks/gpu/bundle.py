@@ -49,8 +49,12 @@ def build_program(source: Path, program: Path) -> dict[str, list[int]]:
     text = source.read_bytes().decode("latin-1")
     flags = ["-O2", "-w", "-s", *" ".join(re.findall(r"/\* flags: (.*?) \*/", text)).split()]
     program.parent.mkdir(exist_ok=True)
-    for compiler, output in ((find_toolchain().command_for(flags), f"{program}.plain"), (XCC, program)):
-        run([*compiler, *flags, source, "-o", output, "-lm", "-lpthread"])
+    plain = [flag for flag in flags if not flag.startswith("-fxcc")]
+    for command, output in (
+        ([*find_toolchain().command_for(plain), *plain], f"{program}.plain"),
+        ([*XCC, *flags], program),
+    ):
+        run([*command, source, "-o", output, "-lm", "-lpthread"])
     return {"device": [number for number, line in enumerate(text.split("\n"), 1) if "/* expect: device */" in line]}
 
 
