@@ -8,12 +8,12 @@ import shlex
 import sys
 from pathlib import Path
 
-from tests.gpu.support import WORKERS, lavapipes, on_worker
+from tests.gpu.support import WORKERS, lavapipes
 
 from . import emit
 from .campaign import Summary, fuzz
 from .generate import generate
-from .runner import Subject, sanitized_clang
+from .runner import on_workers, sanitized_clang
 
 PROGRESS_EVERY = 500
 
@@ -30,14 +30,13 @@ def _natural(text: str) -> int:
     return int(text)
 
 
-def _workers(text: str) -> dict[str, dict[str, str]]:
-    """The environment of each. Vulkan and WebGPU run on the last lavapipe of tests/gpu/support.py."""
+def _workers(text: str) -> list[str]:
     names = text.split(",")
     if not set(names) <= {"cpu", *WORKERS}:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list of cpu, {', '.join(WORKERS)}")
     if not lavapipes() and not set(names) <= {"cpu", "cuda"}:
         raise argparse.ArgumentTypeError("lavapipe is not installed")
-    return {name: {} if name == "cpu" else on_worker(name, *lavapipes()[-1:]) for name in names}
+    return names
 
 
 def _options() -> argparse.Namespace:
@@ -75,7 +74,7 @@ def main() -> int:
 
     summary = fuzz(
         range(options.seed, options.seed + options.count),
-        sanitized_clang() if options.self_check else Subject(workers=options.workers),
+        sanitized_clang() if options.self_check else on_workers(options.workers),
         flags=options.flags,
         jobs=options.jobs,
         keep=options.keep,

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests import support
+from tests.gpu.support import lavapipes, on_worker
 
 from . import emit
 from .model import Program
@@ -37,6 +38,17 @@ def sanitized_clang(sanitize: Sequence[str] = SANITIZE) -> Subject:
     flags = ("-O0", *sanitize)
     # An error exit leaks what the kernel had allocated.
     return Subject(support.reference_command(flags), {"ASAN_OPTIONS": "detect_leaks=0"}, flags)
+
+
+def on_workers(names: Sequence[str]) -> Subject:
+    """Devices run unshuffled, so that data may stay on them. The stand-in for CUDA is quick, and runs shuffled too."""
+    ways: dict[str, Mapping[str, str]] = {}
+    for name in names:
+        ways[name] = {} if name == "cpu" else {**on_worker(name, *lavapipes()[-1:]), "XCC_CHECK": "none"}
+        if name == "cuda":
+            ways["shuffled cuda"] = on_worker(name)
+    # A device may be sent thousands of tiny tiles, when an inner loop is the parallel one.
+    return Subject(workers=ways) if list(ways) == ["cpu"] else Subject(workers=ways, seconds=120)
 
 
 @dataclass(frozen=True)
@@ -66,10 +78,10 @@ def _reported_loops(report: Path) -> list[dict]:
     return [loop for loop in loops if Path(loop["file"]).name == SOURCE]
 
 
-def _success(loops: Sequence[dict], worker: str) -> Outcome:
+def _success(loops: Sequence[dict], worker: str, kind: str) -> Outcome:
     """Parallel means several tiles in one run. A device's tiles are listed under a name such as `vulkan:0`."""
     parallel = any(0 < loop["parallel_runs"] < sum(loop["tiles"].values()) for loop in loops)
-    ran = [any(tiles and name.partition(":")[0] == worker for name, tiles in loop["tiles"].items()) for loop in loops]
+    ran = [any(tiles and name.partition(":")[0] == kind for name, tiles in loop["tiles"].items()) for loop in loops]
     return Outcome(parallel=parallel, loops=Counter([worker] * sum(ran)))
 
 
@@ -166,7 +178,7 @@ class Runner:
             if isinstance(wanted, Outcome):
                 outcomes.append(Outcome("invalid", f"the reference's run ended with {wanted.detail}"))
             elif got == wanted:
-                outcomes.append(_success([loop for loop in loops if loop["line"] in lines], worker))
+                outcomes.append(_success([loop for loop in loops if loop["line"] in lines], worker, env["XCC_WORKERS"]))
             else:
                 outcomes.append(replace(got if isinstance(got, Outcome) else _difference(wanted, got), worker=worker))
         return outcomes
