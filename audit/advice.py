@@ -58,6 +58,12 @@ ADVICE = (
     ),
     Advice("count-first", Reason.UNKNOWN_TRIP_COUNT, "", "find the number of iterations first, and count up to that"),
     Advice(
+        "count-alone",
+        Reason.UNKNOWN_ADDRESS,
+        r"the range of (?P<bins>`.*?`)",
+        "update {bins} in a loop of its own, with a subscript that is read straight from an array",
+    ),
+    Advice(
         "separate-indices",
         Reason.UNKNOWN_ADDRESS,
         "",

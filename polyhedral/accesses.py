@@ -106,9 +106,9 @@ def check_escapes(flow: Flow) -> None:
     def refuse_if_own(pointer: Expr, what: str, here: Occurrence) -> None:
         for root in flow.roots(pointer) if pointer.type is Type.PTR else ():
             if is_own(flow, root):
-                name = (
-                    "a constant" if isinstance(root, Table) else f"`{user_name(root)}`" if isinstance(root, Var) else ""
-                )
+                name = "a constant"
+                if isinstance(root, Var):
+                    name = "a new block" if root.name.startswith(".") else f"`{user_name(root)}`"
                 loc = here.stmt.site.loc if isinstance(here.stmt, Store) else flow.launch.stmt.loc
                 raise Refuse(
                     Reason.ESCAPING_POINTER, f"the address of {name}, which is the iteration's own, {what}", loc

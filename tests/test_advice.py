@@ -45,6 +45,10 @@ LOOPS = {
         f"{MARK}for (int i = 0; i * i < n; i++) a[i] = i;",
         f"int count = 0; while (count * count < n) count++; {MARK}for (int i = 0; i < count; i++) a[i] = i;",
     ),
+    "count-alone": (
+        f"int *c;|int *d = c; {MARK}{EACH} {{ a[b[i]]++; d[b[i] + n]++; }}",
+        f"int *c;|int *d = c; {MARK}{EACH} a[b[i]]++;\n{EACH} d[b[i] + n]++;",
+    ),
     "separate-indices": (f"{MARK}{EACH} a[a[i]] = i;", f"{MARK}{EACH} a[b[i]] = i;"),
     "go-to-the-end": (
         f"int at = n; {MARK}{EACH} if (b[i] == 7) {{ at = i; break; }} a[0] = at;",
