@@ -12,9 +12,10 @@ from xcc.cfe.llvm_syntax import Instruction, UnreadableError
 from xcc.cfe.locals import Locals, Program
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, DEPENDS_ON_LINES, FLAGS, MarkedCopy
-from xcc.cfe.region import FileFacts, extract_region, extract_whole
+from xcc.cfe.region import MOST_INSTRUCTIONS, FileFacts, extract_region, extract_whole
 from xcc.cfe.spelling import spell_access
 from xcc.cfe.tokens import ASM_KEYWORDS, Source, is_name
+from xcc.cfe.unused import UNUSED
 from xcc.ir.nodes import Site
 from xcc.ir.options import Options
 from xcc.ir.plan import Region, Target, Whole
@@ -54,23 +55,30 @@ class FrontEnd:
             site=self._site,
             hidden_names=frozenset(_ASM_LABEL.findall(source.text)) | self._block_scope_externs(),
             source=source,
+            count_steps=self._count_steps,
         )
+        self.instructions = self._module.total_size
+        self.steps = 0  # instructions converted so far
+
+    def _count_steps(self, steps: int) -> None:
+        self.steps += steps
 
     def function_of(self, loop: SourceLoop) -> str:
         return self._module.owners.get(loop.number, [loop.function])[0]
 
-    def region(self, loop: SourceLoop) -> Region | Refusal:
-        return self._extracted(loop, lambda facts: extract_region(self._file, loop, facts))
+    def region(self, loop: SourceLoop, most_instructions: int = MOST_INSTRUCTIONS) -> Region | Refusal:
+        return self._extracted(loop, lambda facts: extract_region(self._file, loop, facts, most_instructions))
 
     def whole(self, first: SourceLoop, last: SourceLoop) -> Whole | None:
         """The statements from `first` to `last`, which follow one another, if they can be read."""
         found = self._extracted(first, lambda facts: extract_whole(self._file, first, last, facts))
         return None if isinstance(found, Refusal) else found
 
-    def _extracted(self, loop: SourceLoop, extract: Callable[[Locals], _Part]) -> _Part | Refusal:
+    def obstacle(self, loop: SourceLoop) -> Refusal | None:
+        """What rules the loop out before its function is read."""
         name, *clones = self._module.owners.get(loop.number) or [""]
         if not name:
-            return Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
+            return UNUSED
         if self._uses_positions:
             return Refusal(Reason.UNSUPPORTED, "the file uses `__builtin_LINE`, or a raw string with directives")
         if clones or self._module.features(name) != self.target.features:
@@ -83,8 +91,13 @@ class FrontEnd:
             return Refusal(Reason.TOO_LARGE, f"its function has over {MOST_FUNCTION_LINES} instructions")
         if self._has_register_variable_in_assembly(loop):
             return Refusal(Reason.INLINE_ASSEMBLY, "its function binds a variable to a register")
+        return None
+
+    def _extracted(self, loop: SourceLoop, extract: Callable[[Locals], _Part]) -> _Part | Refusal:
+        if refusal := self.obstacle(loop):
+            return refusal
         try:
-            return extract(self._file.program.locals(name))
+            return extract(self._file.program.locals(self.function_of(loop)))
         except Refuse as refuse:
             return refuse.refusal
         except UnreadableError:

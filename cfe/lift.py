@@ -37,6 +37,7 @@ Goto = Callable[[BasicBlock], Body]
 
 _MOST_POINTER_TARGETS = 8
 _MOST_ARMS = 64
+_OF_THE_WHOLE_LOOP = (Reason.TOO_LARGE, Reason.BUDGET)  # other refusals end only their own path
 
 
 class Frame(Converter):
@@ -138,7 +139,7 @@ class Frame(Converter):
                     continue
                 jump = self._terminator(block, instruction)
             except Refuse as refuse:
-                if refuse.refusal.reason is Reason.TOO_LARGE:
+                if refuse.refusal.reason in _OF_THE_WHOLE_LOOP:
                     raise
                 refusal = refuse.refusal
                 return (*out, Leave(Refusal(refusal.reason, refusal.text, self._around.site(instruction).loc)))
@@ -271,7 +272,7 @@ class Frame(Converter):
                 address = self._around.global_address(name, is_outermost=self.is_outermost)
                 body = self._inlined(name, it, results)
             except Refuse as refuse:
-                if refuse.refusal.reason is Reason.TOO_LARGE:
+                if refuse.refusal.reason in _OF_THE_WHOLE_LOOP:
                     raise
                 continue
             if not any(isinstance(stmt, Leave) and not stmt.fatal for stmt in statements(body)):

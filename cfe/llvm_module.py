@@ -186,6 +186,10 @@ class Module:
         """Roughly, the number of instructions of a definition."""
         return self._body(name).count("\n")
 
+    @cached_property
+    def total_size(self) -> int:
+        return sum(map(self.size, filter(self.defines, self._headers)))
+
     def function(self, name: str) -> Function:
         """A definition. Raises `UnreadableError` if its signature is beyond us."""
         if name not in self._functions:

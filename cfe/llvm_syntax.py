@@ -16,6 +16,8 @@ from itertools import pairwise
 from xcc.ir.nodes import Type
 
 _WORD = re.compile(r'[%@!c]?"[^"]*"|[%@!#$]?[-+\w.$]+|\S')
+_OTHER_TYPE = re.compile(r"i\d+|[\[{<]|%.*")
+_ATTRIBUTE = re.compile(r"[a-z_]+")
 _SCALARS = {
     "i1": Type.I1, "i8": Type.I8, "i16": Type.I16, "i32": Type.I32, "i64": Type.I64,
     "float": Type.F32, "double": Type.F64, "ptr": Type.PTR,
@@ -49,6 +51,10 @@ class Layout:
 
 
 VOID = Layout("void", 0, 1)
+_SIMPLE_TYPES = {
+    **{name: Layout(name, kind.size, kind.size, kind) for name, kind in _SCALARS.items()},
+    **{name: Layout(name, size, size or 1) for name, size in _OTHER_SIZES.items()},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,13 +131,15 @@ class Line:
     """A cursor over the words of one definition or instruction."""
 
     def __init__(self, text: str, named_type: Callable[[str], Layout]) -> None:
-        self._words = _WORD.findall(text)
+        self._words: list[str] = _WORD.findall(text)
         self._at = 0
         self._named_type = named_type
 
     def peek(self, ahead: int = 0) -> str:
-        at = self._at + ahead
-        return str(self._words[at]) if at < len(self._words) else ""
+        try:
+            return self._words[self._at + ahead]
+        except IndexError:
+            return ""
 
     def take(self) -> str:
         word = self.peek()
@@ -164,16 +172,14 @@ class Line:
 
     def _at_type(self) -> bool:
         word = self.peek()
-        return word in _SCALARS or word in _OTHER_SIZES or bool(re.fullmatch(r"i\d+|[\[{<]|%.*", word))
+        return word in _SIMPLE_TYPES or bool(_OTHER_TYPE.fullmatch(word))
 
     def type(self) -> Layout:
         word = self.take()
         if word == "ptr" and self.peek() == "addrspace":
             raise UnreadableError
-        if word in _SCALARS:
-            return Layout(word, _SCALARS[word].size, _SCALARS[word].size, _SCALARS[word])
-        if word in _OTHER_SIZES:
-            return Layout(word, _OTHER_SIZES[word], _OTHER_SIZES[word] or 1)
+        if word in _SIMPLE_TYPES:
+            return _SIMPLE_TYPES[word]
         if word[0] == "%":
             return self._named_type(word)
         if word == "{" or (word == "<" and self.accept("{")):
@@ -212,7 +218,7 @@ class Line:
         """A type, any attributes, and a value."""
         kind = self.type()
         pointees: dict[str, Layout] = {}
-        while re.fullmatch(r"[a-z_]+", self.peek()) and not self._at_word_value():
+        while _ATTRIBUTE.fullmatch(self.peek()) and not self._at_word_value():
             attribute = self.take()
             if attribute == "align":
                 self.take()
@@ -221,7 +227,8 @@ class Line:
                 pointees[attribute] = self.type()
                 self.expect(")")
             self.skip_group()
-        return Value(kind, self.value(kind).what, pointees.get("byval"), pointees.get("sret"))
+        value = self.value(kind)
+        return Value(kind, value.what, pointees.get("byval"), pointees.get("sret")) if pointees else value
 
     def _at_word_value(self) -> bool:
         word = self.peek()
@@ -307,12 +314,11 @@ class Line:
             made.operands = [Value(VOID, Local(name)) for before, name in names if before != "label"]
             made.labels = [name for before, name in names if before == "label"]
             self._at = start
-        while word := self.peek():
-            self._at += 1
+        for word, after in pairwise([*self._words[self._at :], ""]):
             if word[0] == "#":
                 made.words.append(word)
-            elif word[0] == "!" and self.peek().startswith("!") and word[1:2].isalpha():
-                made.metadata[word[1:]] = self.take()
+            elif word[0] == "!" and after.startswith("!") and word[1:2].isalpha():
+                made.metadata[word[1:]] = after
         return made
 
     def _more_values(self, made: Instruction) -> None:

@@ -7,7 +7,7 @@ names are types. What a loop means is never taken from here, only where it is.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xcc.cfe.tokens import Source, is_name
@@ -32,6 +32,7 @@ class SourceLoop:
     end: int
     body_span: tuple[int, int]  # the tokens of the enclosing function's body
     refusal: Refusal | None  # what rules it out before any analysis
+    counts: bool = False  # it looks as if it does: a `for` with a comparison and a step
 
 
 class _MalformedError(Exception):
@@ -44,6 +45,13 @@ def find_loops(source: Source, *, openmp: bool) -> list[SourceLoop]:
     for name, (first, last) in function_bodies(source):
         finder.search(name, first, last)
     return finder.loops
+
+
+def ancestors(loop: SourceLoop, loops: Sequence[SourceLoop]) -> Iterator[SourceLoop]:
+    """From the inside out."""
+    while loop.parent is not None:
+        loop = loops[loop.parent]
+        yield loop
 
 
 def function_bodies(source: Source) -> Iterator[tuple[str, tuple[int, int]]]:
@@ -111,9 +119,14 @@ class _Finder:
                 end=tokens[max(end - 1, number)].end,
                 body_span=(first, last),
                 refusal=refusal,
+                counts=word == "for" and self._counts(number),
             )
             self.loops.append(loop)
             enclosing.append(loop)
+
+    def _counts(self, keyword: int) -> bool:
+        header = [token.text for token in self._source.tokens[keyword : self._source.partner.get(keyword + 1, 0)]]
+        return not {"<", "<=", ">", ">=", "!="}.isdisjoint(header) and header[-1] != ";"
 
     def _is_named(self, keyword: int, end: int) -> bool:
         """In C2y's `rows: for (...) ... continue rows;` nothing may come between the label and the loop."""

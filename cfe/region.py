@@ -24,7 +24,7 @@ from xcc.ir.plan import ENTERS_LOOP, LEAVES_LOOP, Binding, Port, Region, Whole
 from xcc.ir.promote import promote_objects
 from xcc.ir.ssa import to_ssa
 from xcc.ir.tidy import remove_dead, tidy_control
-from xcc.ir.verdict import Loc, Reason, Refuse
+from xcc.ir.verdict import OVER_BUDGET, Loc, Reason, Refuse
 from xcc.ir.walk import assigned_in, operands, read_in, statements, variables
 
 MOST_INSTRUCTIONS = 12_000  # of clang's unoptimised IR, in one loop with its callees
@@ -42,16 +42,17 @@ class FileFacts:
     site: Callable[[Instruction], Site]
     hidden_names: frozenset[str]  # globals that the end of the file may not know by that name
     source: Source
+    count_steps: Callable[[int], None]
 
 
-def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals) -> Region:
+def extract_region(file: FileFacts, loop: SourceLoop, facts: Locals, most_instructions: int) -> Region:
     """Raises `Refuse`."""
-    return _Extractor(file, loop, loop, facts).region()
+    return _Extractor(file, loop, loop, facts, most_instructions).region()
 
 
 def extract_whole(file: FileFacts, first: SourceLoop, last: SourceLoop, facts: Locals) -> Whole:
     """The statements from `first` to `last`. Raises `Refuse`."""
-    return _Extractor(file, first, last, facts).whole()
+    return _Extractor(file, first, last, facts, MOST_INSTRUCTIONS).whole()
 
 
 def _may_use_floats(it: Instruction) -> bool:
@@ -64,7 +65,7 @@ def _is_only_read(body: Body, base: Var) -> bool:
 
 
 class _Extractor:
-    def __init__(self, file: FileFacts, loop: SourceLoop, last: SourceLoop, facts: Locals) -> None:
+    def __init__(self, file: FileFacts, loop: SourceLoop, last: SourceLoop, facts: Locals, most: int) -> None:
         self.program, self.fuses, self.site = file.program, file.fuses, file.site
         self.fast_math = file.fast_math
         self.names = Names("f")
@@ -73,7 +74,7 @@ class _Extractor:
         self._loop = replace(loop, end=last.end)
         self._marks_loops = False
         self._facts = facts
-        self._budget = MOST_INSTRUCTIONS
+        self._most, self._spent = most, 0
         self._reorders = False
         self._unshared: set[str] = set()  # the globals that only their names reach
         self._ports: dict[str, Port] = {}  # by LLVM's name, with its sigil
@@ -139,8 +140,11 @@ class _Extractor:
         )
 
     def spend(self, instructions: int) -> None:
-        self._budget -= instructions
-        if self._budget < 0:
+        self._spent += instructions
+        self._file.count_steps(instructions)
+        if self._most < min(self._spent, MOST_INSTRUCTIONS):
+            raise Refuse(Reason.BUDGET, OVER_BUDGET)
+        if self._spent > MOST_INSTRUCTIONS:
             raise Refuse(Reason.TOO_LARGE, f"with its callees it has over {MOST_INSTRUCTIONS} instructions")
 
     def check_loop(self, header: BasicBlock, members: set[BasicBlock], *, is_launch: bool) -> Loc:

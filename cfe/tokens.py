@@ -183,6 +183,8 @@ class Source:
         theirs = _scan(original, 3 if original.startswith("\xef\xbb\xbf") else 0, len(original))
         if not theirs or len(mine) > _LONGEST_ALIGNED_LINE:
             return {}
+        if [token.text for token in mine] == [token.text for token in theirs]:
+            return {token.start: other.start + 1 for token, other in zip(mine, theirs, strict=True)}
         matcher = SequenceMatcher(None, [t.text for t in mine], [t.text for t in theirs], autojunk=False)
         columns = {}
         for kind, first, last, other, _ in matcher.get_opcodes():

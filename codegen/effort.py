@@ -6,11 +6,14 @@ from collections.abc import Collection, Sequence
 from enum import Enum
 
 from xcc.codegen.lanes import weighted
+from xcc.codegen.tidy import size_of
 from xcc.ir.nodes import Assign, Body, Const, Expr, For, Loop, Var
 from xcc.ir.plan import Plan
 from xcc.ir.verdict import Loc
 from xcc.ir.walk import bodies, rewrite, statements, substitute
 
+# Lines of C for a file's major loops, and for its minor ones. clang compiles about 3,000 in a second.
+_MAJOR_LINES, _MINOR_LINES = 12_000, 3_500
 _FEW_ITERATIONS = 32  # too few to fill the lanes of every thread
 _MOST_OF_THE_WORK = 0.9
 
@@ -21,6 +24,24 @@ class Effort(Enum):
     FULL = "full"
     ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
     PLAIN = "plain"
+    LEAST = "least"  # the plain loop, for the user's own instruction set, and nothing for devices
+
+
+class Budget:
+    """What is left for a file's kernels. Flat, nested and doubtful loops are many, and seldom hot."""
+
+    def __init__(self, times: int) -> None:
+        self._left = {False: _MAJOR_LINES * times, True: _MINOR_LINES * times}
+
+    def allows(self, plan: Plan) -> bool:
+        return self._left[_is_minor(plan)] > 0
+
+    def spend(self, plan: Plan, text: str) -> None:
+        self._left[_is_minor(plan)] -= text.count("\n")
+
+
+def _is_minor(plan: Plan) -> bool:
+    return not plan.stages and depth_of(plan.body) < (2 if plan.is_nested or plan.is_doubtful else 1)
 
 
 def effort_for(plan: Plan, *, yields: bool) -> Effort:
@@ -29,10 +50,10 @@ def effort_for(plan: Plan, *, yields: bool) -> Effort:
     return Effort.ONE_FORM if plan.is_nested or plan.is_doubtful or yields else Effort.FULL
 
 
-def coolness(plan: Plan) -> tuple[bool, bool, int]:
-    """Deep nests come first. A shallow loop within another parallel one seldom runs by itself."""
+def coolness(plan: Plan) -> tuple[bool, bool, int, int]:
+    """Deep nests come first, then long bodies. A shallow loop within another parallel one seldom runs by itself."""
     depth = depth_of(plan.body)
-    return plan.is_doubtful and depth < 2, plan.is_nested and depth < 2, -depth
+    return plan.is_doubtful and depth < 2, plan.is_nested and depth < 2, -depth, -size_of(plan.body)
 
 
 def depth_of(body: Body) -> int:

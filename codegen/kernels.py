@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from xcc.codegen.addresses import known_factors, split
 from xcc.codegen.aliasing import accesses
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration, line_note
-from xcc.codegen.effort import Effort, coolness, effort_for, yielding
+from xcc.codegen.effort import Budget, Effort, coolness, effort_for, yielding
 from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Kernel, Tile, choose_kernels
 from xcc.codegen.gpu.embed import Devices, DeviceWriter, compile_for_devices, joined_flags
@@ -28,9 +28,9 @@ from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Target, fold_results
+from xcc.ir.verdict import OVER_BUDGET
 from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, variables
 
-SIMD_LINES = 10_000  # of one file's SIMD kernels, which clang compiles in about three seconds
 _LARGEST_OPTIMISED_GUARD = 120  # statements; a longer one takes clang longer than its kernels do
 _FIRST_LABEL = 1 << 40  # above those of the earlier stages
 
@@ -60,28 +60,26 @@ class KernelUnit:
     devices: tuple[Devices, ...]  # for each plan
 
 
-def emit_kernels(
-    plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, simd_lines: int | None, options: Options
-) -> KernelUnit:
+def emit_kernels(plans: Sequence[tuple[str, Plan]], target: Target, abi_header: str, options: Options) -> KernelUnit:
     """For each (symbol, plan), defines `struct xcc_loop SYMBOL`, `SYMBOL_launch` and `SYMBOL_ran`.
 
-    The loops that are likely to be hottest get SIMD forms, until those take `simd_lines` lines.
-    With None, there are neither those nor wider instruction sets.
+    The loops that are likely to be hottest get SIMD forms and kernels for devices, until the budget is spent.
     """
     externals = Externals()
-    isas = instruction_sets(target)[: 1 if simd_lines is None else None]
-    simd_lines = simd_lines or 0
+    isas = instruction_sets(target)[: None if options.simd else 1]
+    budget = Budget(options.budget)
     texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
     devices = [Devices()] * len(plans)
     yields = yielding([plan for _, plan in plans])
     for number in sorted(range(len(plans)), key=lambda number: coolness(plans[number][1])):
         symbol, plan = plans[number]
-        effort = Effort.PLAIN if simd_lines <= 0 else effort_for(plan, yields=yields[number])
+        effort = effort_for(plan, yields=yields[number]) if options.simd else Effort.PLAIN
+        effort = effort if budget.allows(plan) else Effort.LEAST
         loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals, options)
         loop.yields = yields[number]
         texts[number], descriptions[number] = loop.text(), loop.descriptions()
         devices[number] = loop.devices
-        simd_lines -= loop.simd_lines
+        budget.spend(plan, texts[number])
     return KernelUnit(
         "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices)
     )
@@ -142,9 +140,13 @@ class _LoopWriter:
         extents: dict[Expr, int] = {port.var: port.extent for port in plan.inputs if port.extent}
         whole = (*folding.start, loop, *folding.end)
         tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents, bool(plan.stages))
-        kernels = choose_kernels(tile, isas, Effort.PLAIN if plan.commit else effort, names)
-        tile_variables = TileVariables(self._begin, self._end, self._scratch.base)
-        self.devices = compile_for_devices(plan, options.workers, tile_variables, names, exact=not options.fast_math)
+        if effort is Effort.LEAST:
+            kernels = choose_kernels(tile, isas[:1], Effort.PLAIN, names)
+            self.devices = Devices(excluded={worker: OVER_BUDGET for worker in options.workers if worker != "cpu"})
+        else:
+            kernels = choose_kernels(tile, isas, Effort.PLAIN if plan.commit else effort, names)
+            ends = TileVariables(self._begin, self._end, self._scratch.base)
+            self.devices = compile_for_devices(plan, options.workers, ends, names, exact=not options.fast_math)
         survey = self.devices.plan.survey if self.devices.plan else ()
         alternatives = [plan.inspector, survey, *(kernel.body for kernel in kernels)]
         self._inspector, self._survey, *placed = self._scratch.place_each(alternatives)
@@ -156,7 +158,6 @@ class _LoopWriter:
         self._frame = Printer(externals)  # names the frame's members
         self._members: dict[Var, str] = {}
         self.yields = False
-        self.simd_lines = 0  # once `text` has been called
 
     def descriptions(self) -> tuple[str, ...]:
         return tuple({kernel.form: kernel.description for kernel in self._kernels}.values())
@@ -165,7 +166,6 @@ class _LoopWriter:
         plan = self._plan
         results = fold_results(plan.folds)
         kernels = [self._kernel(kernel) for kernel in self._kernels]
-        self.simd_lines = sum(text.count("\n") for text in kernels[1:])
         pieces = {
             "inspect": self._inspect(),
             "next_stage": self._next_stage(),

@@ -35,6 +35,7 @@ class Arguments:
         self.enabled: bool | None = None  # the last of -fxcc and -fno-xcc
         self.fast_math: bool | None = None  # -fxcc-math
         self.workers: tuple[str, ...] = WORKERS_WITH_KERNELS
+        self.budget = 1
         self.emit = ""
         self.profile = False
         self.falls_back = False  # -fxcc-fallback=gcc
@@ -95,6 +96,10 @@ class Arguments:
                 if worker not in WORKERS:
                     raise UsageError(f"unknown worker '{worker}' in '{word}': expected some of {','.join(WORKERS)}")
             self.workers = tuple(worker for worker in WORKERS_WITH_KERNELS if worker in names)
+        elif name == "-fxcc-budget":
+            if not (value.isascii() and value.isdecimal() and len(value) <= 6 and int(value)):
+                raise UsageError(f"invalid value '{value}' in '{word}': expected a whole number from 1 to 999999")
+            self.budget = int(value)
         elif name == "-fxcc-emit":
             if not value:
                 raise UsageError(f"'{word}' needs a directory, as in '-fxcc-emit=DIR'")
@@ -108,7 +113,7 @@ class Arguments:
         else:
             raise UsageError(
                 f"unknown argument '{word}': xcc's flags are -fxcc, -fno-xcc, -fxcc-math, -fxcc-workers, -fxcc-emit"
-                ", -fxcc-profile and -fxcc-fallback"
+                ", -fxcc-profile, -fxcc-budget and -fxcc-fallback"
             )
         return True
 

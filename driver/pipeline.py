@@ -1,35 +1,29 @@
-"""Runs the stages in order, from preprocessed C to host C, kernels and verdicts."""
+"""Runs the stages in order, from preprocessed C to host C, kernels and verdicts.
+
+Importing a stage takes as long as clang takes over a small file, so each waits until a file needs it.
+"""
 
 from __future__ import annotations
 
 import gc
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from xcc.cfe.front_end import FrontEnd
 from xcc.cfe.jumps import has_plain_entry
-from xcc.cfe.loops import SourceLoop, find_loops
+from xcc.cfe.loops import SourceLoop, ancestors, find_loops
 from xcc.cfe.runs import Run, find_runs
 from xcc.cfe.tokens import Source
-from xcc.codegen.gpu.embed import Devices
-from xcc.codegen.gpu.kernel import Code
-from xcc.codegen.gpu.stay_unit import emit_stays
-from xcc.codegen.host import Bracket, Launch, emit_host
-from xcc.codegen.kernels import SIMD_LINES, emit_kernels
-from xcc.codegen.timers import Timer
-from xcc.driver.stays import StayFinder
+from xcc.cfe.unused import UNUSED, are_all_unused
 from xcc.ir.options import Options
-from xcc.ir.plan import Plan, Region, Stay
-from xcc.ir.printer import show_plan
-from xcc.ir.verdict import Loc, Outcome, Reason, Refusal, Verdict
-from xcc.ir.verify import verify_plan, verify_region
-from xcc.ir.walk import statements
-from xcc.polyhedral.prove import prove
-from xcc.runtime.build import abi_header
+from xcc.ir.verdict import Loc, Outcome, Refusal, Verdict
 
-# A file may take this many statements of IR through the proof, and more for each loop that it has.
-_FILE_BUDGET, _BUDGET_PER_LOOP = 40_000, 100
+if TYPE_CHECKING:
+    from xcc.codegen.gpu.embed import Devices
+    from xcc.codegen.gpu.kernel import Code
+    from xcc.codegen.host import Bracket
+    from xcc.codegen.timers import Timer
+    from xcc.ir.plan import Plan, Stay
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,28 +52,39 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     flags and then `flags`. It is not called for a file that has no loop."""
     source = Source(preprocessed)
     loops = find_loops(source, openmp=options.openmp)
-    if not loops:
-        return Translation(())
+    if not loops or are_all_unused(source, loops):
+        return Translation(_verdicts(source, loops, [loop.function for loop in loops], [UNUSED] * len(loops), {}))
+
+    from xcc.cfe.front_end import FrontEnd
+    from xcc.driver.judging import judge
+
     runs = find_runs(source, loops) if set(options.workers) - {"cpu"} else []
     calls = [item for run in runs for item in run if item.number >= len(loops)]
     front_end = FrontEnd(source, [*loops, *calls], to_llvm, options)
     gc.freeze()  # the collector need not visit the modules and the tokens again and again
-    results = _judge(front_end, loops, options)
+    results = judge(source, loops, front_end, options)
     functions = [front_end.function_of(loop) for loop in loops]
-    proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if isinstance(result, Plan)]
+    proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if not isinstance(result, Refusal)]
     timers = _timers(source, loops, results) if options.profile else []
     if not proved and not timers:
         return Translation(_verdicts(source, loops, functions, results, {}))
 
+    import hashlib
+
+    from xcc.codegen.gpu.stay_unit import emit_stays
+    from xcc.codegen.host import Launch, emit_host
+    from xcc.codegen.kernels import emit_kernels
+    from xcc.driver.stays import StayFinder
+    from xcc.ir.printer import show_plan
+    from xcc.runtime.build import abi_header
+
     # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
-    digest = hashlib.sha256(
-        repr((plans, options.simd, options.fast_math, options.workers, sorted(front_end.target.features))).encode()
-        + preprocessed
-    ).hexdigest()[:16]
+    choices = (options.simd, options.fast_math, options.workers, options.budget, sorted(front_end.target.features))
+    digest = hashlib.sha256(repr((plans, *choices)).encode() + preprocessed).hexdigest()[:16]
     symbols = {loop.number: f"xcc_loop_{digest}_{loop.number}" for loop, _ in proved}
     named = [(symbols[loop.number], plan) for loop, plan in proved]
-    unit = emit_kernels(named, front_end.target, abi_header(), SIMD_LINES if options.simd else None, options)
+    unit = emit_kernels(named, front_end.target, abi_header(), options)
     devices = dict(zip(symbols, unit.devices, strict=True))
     on_devices = [number for number, its in devices.items() if its.plan]
 
@@ -106,6 +111,8 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
 
 def _timers(source: Source, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal]) -> list[Timer]:
     """A loop within a parallel one is part of that one's time."""
+    from xcc.codegen.timers import Timer
+
     timed = (
         it for it in loops if not it.refusal and not _is_inside(it, loops, results) and has_plain_entry(source, it)
     )
@@ -113,6 +120,8 @@ def _timers(source: Source, loops: Sequence[SourceLoop], results: Sequence[Plan 
 
 
 def _bracket(symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping[int, str]) -> Bracket:
+    from xcc.codegen.host import Bracket
+
     first, members = run[0], tuple(symbols[number] for number in stay.members)
     resume = source.line_marker(first.start)
     return Bracket(symbol, stay, first.start, run[-1].end, resume, first.loc, first.function, members)
@@ -125,37 +134,9 @@ def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:
     return _verdicts(source, loops, [loop.function for loop in loops], [refusal] * len(loops), {})
 
 
-def _judge(front_end: FrontEnd, loops: Sequence[SourceLoop], options: Options) -> list[Plan | Refusal]:
-    budget = _FILE_BUDGET + _BUDGET_PER_LOOP * len(loops)
-    results: list[Plan | Refusal] = []
-    for loop in loops:
-        try:
-            result: Region | Plan | Refusal = loop.refusal or (
-                front_end.region(loop) if budget > 0 else Refusal(Reason.BUDGET, "the file's budget has run out")
-            )
-            if isinstance(result, Region):
-                budget -= sum(1 for _ in statements(result.body))
-                verify_region(result)
-                result = prove(result, options, is_nested=_is_inside(loop, loops, results))
-            if isinstance(result, Plan):
-                result = replace(result, is_nested=_is_inside(loop, loops, results))
-                verify_plan(result)
-        except Exception as error:
-            error.add_note(f"while analysing the loop at {loop.loc}")
-            if options.strict:
-                raise
-            result = Refusal(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
-        assert not isinstance(result, Region)
-        results.append(result)
-    return results
-
-
 def _is_inside(loop: SourceLoop, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal]) -> bool:
     """Whether a parallel loop encloses it."""
-    parent = loop.parent
-    while parent is not None and not isinstance(results[parent], Plan):
-        parent = loops[parent].parent
-    return parent is not None
+    return any(not isinstance(results[outer.number], Refusal) for outer in ancestors(loop, loops))
 
 
 def _verdicts(

@@ -6,6 +6,7 @@ both hold one lock; the handler takes it for good, so nothing appears after it h
 """
 
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -23,6 +24,7 @@ from xcc.driver.errors import FaultError, UsageError
 
 _STACK_BYTES = 512 << 20  # address space; only the pages in use take memory
 _RECURSION_LIMIT = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # the analysis makes many objects, and few cycles
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _Result = TypeVar("_Result")
@@ -171,6 +173,7 @@ def run_session(work: Callable[[Session], int]) -> int:
             signal.signal(number, session.abort)
     # A child may exit without reading all of its input.
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     usual_limit = sys.getrecursionlimit()
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)
@@ -183,6 +186,7 @@ def run_session(work: Callable[[Session], int]) -> int:
         return Task(run, otherwise=lambda: sys.setrecursionlimit(usual_limit)).result()
     finally:
         session.close()
+        gc.freeze()  # or Python would search them all for cycles on its way out
 
 
 def exit_status(done: subprocess.CompletedProcess[bytes]) -> int:

@@ -74,6 +74,7 @@ class Unit:
             strict=is_strict(),
             openmp=openmp,
             profile=self.arguments.profile,
+            budget=self.arguments.budget,
         )
         translation = pipeline.translate(text, self._to_llvm, options)
         if self.arguments.emit and self.clang_succeeds():

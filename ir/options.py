@@ -13,3 +13,4 @@ class Options:
     strict: bool = False  # XCC_STRICT: a fault of ours is raised, not turned into a verdict
     openmp: bool = False  # OpenMP pragmas are in force
     profile: bool = False  # -fxcc-profile: sequential loops are timed too
+    budget: int = 1  # -fxcc-budget: multiplies what a file may spend on analysis and on kernels

@@ -20,6 +20,8 @@ class Loc:
 
 NOWHERE = Loc()
 
+OVER_BUDGET = "the file's budget of compile time has run out; `-fxcc-budget=N` makes it N times as large"
+
 
 class Reason(Enum):
     """Why a loop stays sequential. The values are stable: tools match on them."""

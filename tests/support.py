@@ -18,6 +18,7 @@ EXAMPLES = ROOT / "c_examples"
 XCC = [sys.executable, "-P", "-m", "xcc.driver"]
 LIBS = ["-lm", "-lpthread"]
 TIMEOUT = 300
+NO_BUDGET = "-fxcc-budget=1000"  # for a file that packs many unrelated loops
 
 # Environments, to be passed as `env`.
 BUNDLED = {"XCC_CLANG": "bundled"}
@@ -61,8 +62,8 @@ def succeeds(done):
 
 
 def build_xcc(source, program, flags=("-O2",), env=None):
-    """Builds the C file `source` into `program`, which it returns."""
-    succeeds(xcc(*flags, source, "-o", program, *LIBS, env=env))
+    """Builds the C file `source` into `program`, which it returns. It may hold any number of loops."""
+    succeeds(xcc(NO_BUDGET, *flags, source, "-o", program, *LIBS, env=env))
     return program
 
 

@@ -121,8 +121,7 @@ def unit_of(plans, arch="x86_64"):
         [(f"loop{k}", plan) for k, plan in enumerate(plans)],
         Target(arch, frozenset()),
         ABI,
-        1 << 30,
-        Options(),
+        Options(budget=1000),
     )
 
 

@@ -40,6 +40,8 @@ def reasons(command, env=None):
         ("-fxcc-emit", "needs a directory"),
         ("-fxcc-emit=main.c/below", "Not a directory"),
         ("-fxcc-fallback=icc", "'gcc' or 'none'"),
+        ("-fxcc-budget=0", "a whole number from 1"),
+        ("-fxcc-budget=²", "a whole number from 1"),
         ("-fxcc-fast", "unknown argument '-fxcc-fast'"),
     ],
 )

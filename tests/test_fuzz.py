@@ -138,7 +138,9 @@ WITNESSES = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_planted_in_the_proof_is_caught(fault):
-    planted = Subject([sys.executable, "-P", str(WRONG_CC.with_name("planted.py")), fault], seconds=5)
+    planted = Subject(
+        [sys.executable, "-P", str(WRONG_CC.with_name("planted.py")), fault, support.NO_BUDGET], seconds=5
+    )
     summary = fuzz(WITNESSES[fault], planted, flags=["-O2"])
     assert {failure.fault for failure in summary.failures} & {"difference", "crash"}, str(summary)
 

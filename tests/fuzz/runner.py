@@ -26,7 +26,7 @@ SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-r
 class Subject:
     """The compiler under test. `env` is for its builds and for their runs."""
 
-    command: Sequence[str] = tuple(support.XCC)
+    command: Sequence[str] = (*support.XCC, support.NO_BUDGET)
     env: Mapping[str, str] = field(default_factory=dict)
     flags: Sequence[str] = ()  # after the batch's own, and for the harness too
     seconds: int = 20  # after which a program counts as hung

@@ -7,10 +7,10 @@ import pytest
 
 from tests.gpu.cuda.stand_in import stand_in, toolkit_file
 from tests.gpu.support import PROGRAMS
-from tests.support import build_xcc, call, marked, run, succeeds, xcc
+from tests.support import NO_BUDGET, build_xcc, call, marked, run, succeeds, xcc
 
 ARITHMETIC = re.compile(r"^(?:@\S+ )?((?:add|sub|mul|fma|div|sqrt|rcp|rsqrt)\.\S*f(?:32|64)) ", re.MULTILINE)
-FLAGS = ["-O1", "-fxcc-workers=cuda"]
+FLAGS = ["-O1", "-fxcc-workers=cuda", NO_BUDGET]
 
 
 def kernels_of(source, folder, *flags):

@@ -1,0 +1,39 @@
+"""Tells by tokens that no loop of a file is in use, as when all are in the `static inline` functions of its headers.
+
+Such a file needs no second compile. Any mention of a function's name counts as a use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xcc.cfe.loops import SourceLoop, function_bodies
+from xcc.cfe.tokens import Source
+from xcc.ir.verdict import Reason, Refusal
+
+UNUSED = Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
+_KEEPS = frozenset(form for name in ("used", "constructor", "destructor") for form in (name, f"__{name}__"))
+
+
+def are_all_unused(source: Source, loops: Sequence[SourceLoop]) -> bool:
+    optional: dict[str, list[tuple[int, int]]] = {}  # the bodies of the static functions
+    named: set[str] = set()  # by the rest of the file; `alias("f")` names `f`
+    done = 0
+    for name, (first, last) in function_bodies(source):
+        start = first
+        while start > done and source.word(start - 1) != ";":
+            start -= 1
+        head = [token.text for token in source.tokens[start:first]]
+        if "static" in head and "=" not in head and source.word(first - 1) == ")" and _KEEPS.isdisjoint(head):
+            optional.setdefault(name, []).append((first, last))
+            named.update(token.text.strip('"') for token in source.tokens[done:start])
+            named.update(word for word in head if word != name)
+        else:
+            named.update(token.text.strip('"') for token in source.tokens[done:last])
+        done = last + 1
+    named.update(token.text.strip('"') for token in source.tokens[done:])
+    while used := named & optional.keys():
+        for span in [span for name in used for span in optional.pop(name)]:
+            named |= source.words_of_body(span)
+    unused = {span for spans in optional.values() for span in spans}
+    return all(loop.body_span in unused for loop in loops)
