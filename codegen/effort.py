@@ -13,7 +13,7 @@ from xcc.ir.verdict import Loc
 from xcc.ir.walk import bodies, rewrite, statements, substitute
 
 # Lines of C for a file's major loops, and for its minor ones. clang compiles about 3,000 in a second.
-_MAJOR_LINES, _MINOR_LINES = 12_000, 3_500
+_MAJOR_LINES, _MINOR_LINES = 16_000, 3_500
 _FEW_ITERATIONS = 32  # too few to fill the lanes of every thread
 _MOST_OF_THE_WORK = 0.9
 

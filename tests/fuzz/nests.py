@@ -179,7 +179,9 @@ def check(seeds, flags, folder, command=support.XCC):
     assert wanted.status == 0
     built = Path(folder, "program")
     emit = f"-fxcc-emit={folder}"
-    support.succeeds(support.call([*command, *flags, "-fxcc-workers=cpu", support.NO_BUDGET, emit, source, "-o", built]))
+    support.succeeds(
+        support.call([*command, *flags, "-fxcc-workers=cpu", support.NO_BUDGET, emit, source, "-o", built])
+    )
     plans = [plan for file in Path(folder).glob("*.plans.txt") for plan in file.read_text().split("plan at ")]
     staged = {tuple(map(int, plan.partition("\n")[0].split(":")[-2:])) for plan in plans if "next stage:" in plan}
     wrong, ran = set(), set()
