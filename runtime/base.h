@@ -82,12 +82,30 @@ static inline int64_t round_up(int64_t a, int64_t multiple)
     return capped_product(divide_up(a, multiple), multiple);
 }
 
+enum { WIDEST_GANG = 64 }; /* iterations that a kernel runs in lanes at once */
+
+static inline int floor_log2(int64_t positive)
+{
+    return 63 - __builtin_clzll((uint64_t)positive);
+}
+
+/* Gives up low bits of the larger factor until the product fits. A wider division would need libgcc. */
+__attribute__((noinline, unused)) static int64_t scaled_widely(int64_t value, int64_t numerator, int64_t denominator)
+{
+    int shift = 0;
+    for (; capped_product(value, numerator) == INT64_MAX; shift++)
+        *(value > numerator ? &value : &numerator) /= 2;
+    int shared = (int)clamp64(floor_log2(denominator) - 31, 0, shift);
+    int64_t quotient = value * numerator / (denominator >> shared);
+    return shift - shared > 62 ? INT64_MAX : capped_product(quotient, INT64_C(1) << (shift - shared));
+}
+
 /* About value * numerator / denominator, where a denominator of 0 counts as 1. */
 static inline int64_t scaled(int64_t value, int64_t numerator, int64_t denominator)
 {
     int64_t product = capped_product(value, numerator);
     denominator = max64(denominator, 1);
-    return product < INT64_MAX ? product / denominator : capped_product(value / denominator, numerator);
+    return product < INT64_MAX ? product / denominator : scaled_widely(value, numerator, denominator);
 }
 
 /* With SplitMix64's constants. */
@@ -97,13 +115,6 @@ static inline int64_t random_below(uint64_t *state, int64_t bound)
     bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
     return (int64_t)((bits ^ bits >> 31) % (uint64_t)bound);
-}
-
-enum { WIDEST_GANG = 64 }; /* iterations that a kernel runs in lanes at once */
-
-static inline int floor_log2(int64_t positive)
-{
-    return 63 - __builtin_clzll((uint64_t)positive);
 }
 
 #endif

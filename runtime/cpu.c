@@ -275,6 +275,7 @@ static void cut_for_sharing(struct pass *pass, const struct slice *slice, int64_
         pass->granule = round_up(divide_up(count, round_up(divide_up(count, pass->granule), seats)), 8);
     pass->granules = divide_up(count, pass->granule);
     pass->task.seats = (int)seats;
+    pass->task.cores = slice->forced ? 0 : cpu_width();
     pass->task.units = (int)clamp64(units, least_units, pass->granules);
 }
 

@@ -31,7 +31,7 @@ static int64_t part_way(int64_t from, int64_t to, int64_t part, int64_t whole)
     return to >= from ? from + scaled(to - from, part, whole) : from - scaled(from - to, part, whole);
 }
 
-/* Level below the first point, and at the last one's throughput beyond it. */
+/* Level below the first point. Beyond the last it keeps its trend for one more doubling, and then its throughput. */
 static struct tile_cost nominal_cost(const struct curve *curve, int64_t size)
 {
     int point = (int)min64(floor_log2(max64(size / curve->least, 1)), curve->known - 1);
@@ -39,9 +39,14 @@ static struct tile_cost nominal_cost(const struct curve *curve, int64_t size)
     int64_t base = point_size(curve, point);
     if (size <= base)
         return low;
-    if (point == curve->known - 1)
-        return (struct tile_cost){scaled(low.transfer, size, base), scaled(low.compute, size, base)};
-    struct tile_cost high = curve->points[point + 1];
+    struct tile_cost high = {capped_product(low.transfer, 2), capped_product(low.compute, 2)};
+    if (point < curve->known - 1)
+        high = curve->points[point + 1];
+    else if (point > 0)
+        high.compute =
+            clamp64(scaled(low.compute, low.compute, curve->points[point - 1].compute), low.compute, high.compute);
+    if (size / 2 >= base)
+        return (struct tile_cost){scaled(high.transfer, size / 2, base), scaled(high.compute, size / 2, base)};
     return (struct tile_cost){part_way(low.transfer, high.transfer, size - base, base),
                               part_way(low.compute, high.compute, size - base, base)};
 }
@@ -58,10 +63,22 @@ int64_t curve_occupancy(const struct curve *curve, int64_t size)
     return max64(max64(cost.transfer, dense_compute(curve, cost.compute)), 1);
 }
 
+/* The first point's time bounds the overhead of any tile. So one that takes sixteen times as long has nothing to gain,
+ * whatever later points seem to say. */
+static int useful_points(const struct curve *curve)
+{
+    int64_t enough = capped_product(curve_latency(curve, curve->least), 16);
+    for (int point = 1; point < curve->known; point++) {
+        if (curve_latency(curve, point_size(curve, point)) >= enough)
+            return point + 1;
+    }
+    return CURVE_POINTS;
+}
+
 int64_t curve_knee(const struct curve *curve)
 {
     int64_t best = INT64_MAX;
-    for (int point = 0; point < curve->known; point++)
+    for (int point = (int)min64(curve->known, useful_points(curve)) - 1; point >= 0; point--)
         best = min64(best, point_pace(curve, point));
     int knee = 0;
     while (point_pace(curve, knee) / 10 * 9 > best)
@@ -69,20 +86,27 @@ int64_t curve_knee(const struct curve *curve)
     return point_size(curve, knee);
 }
 
+bool curve_is_seasoned(const struct curve *curve)
+{
+    return curve->runs >= SEASONED_RUNS;
+}
+
 /* It has levelled off once two doublings together gain under 10%. */
 bool curve_is_rising(const struct curve *curve)
 {
-    if (curve->known < 3 || curve->known == CURVE_POINTS)
+    if (curve->known < 3 || curve->known >= useful_points(curve))
         return curve->known < 3;
     return point_pace(curve, curve->known - 1) < point_pace(curve, curve->known - 3) / 10 * 9;
 }
 
-int64_t curve_next_size(const struct curve *curve, int64_t previous)
+int64_t curve_next_size(const struct curve *curve, int64_t previous, int64_t left)
 {
     /* The tile for the next point may be under way already. */
     if (curve_is_rising(curve))
         return point_size(curve, curve->known + (previous >= point_size(curve, curve->known)));
     int64_t knee = curve_knee(curve);
+    if (left / PROBE_PERIOD < knee) /* a probe would cost too much, and a scrap of a tile as much as a whole one */
+        return left < knee + knee / 2 ? left : knee;
     if (curve->turn % PROBE_PERIOD == PROBE_PERIOD / 2 - 1)
         return capped_product(knee, 2);
     return curve->turn % PROBE_PERIOD == PROBE_PERIOD - 1 ? max64(knee / 2, curve->least) : knee;
@@ -103,36 +127,56 @@ void curve_close(struct curve *curve)
     if (!curve->nominal)
         return;
     int64_t mean = scaled(curve->actual, EVEN_DENSITY, curve->nominal);
-    if (curve->runs >= SEASONED_RUNS)
+    if (curve_is_seasoned(curve))
         mean = clamp64(mean, EVEN_DENSITY / 2, EVEN_DENSITY + EVEN_DENSITY / 4);
     for (int point = 0; point < curve->known; point++)
         curve->points[point].compute = max64(scaled(curve->points[point].compute, mean, EVEN_DENSITY), 1);
-    curve->runs += curve->runs < SEASONED_RUNS;
+    curve->runs += !curve_is_seasoned(curve);
     curve->nominal = 0;
 }
 
 static int64_t nudged(int64_t old, int64_t seen)
 {
-    return part_way(old, min64(seen, capped_product(max64(old, MICROSECOND), 2)), 1, 4);
+    return part_way(old, clamp64(seen, old / 2, capped_product(max64(old, MICROSECOND), 2)), 1, 4);
 }
 
-/* Twice the iterations never take more than twice the time: anything more is a spike, or denser work. */
+/* Twice the iterations take from once to twice the time: anything else is a spike, or a change of density. */
+static int64_t within_doubling(int64_t time, int64_t below)
+{
+    return clamp64(time, below, capped_product(below, 2));
+}
+
+/* The first tiles of a run also upload what all tiles share, which a later point shows up. */
 static void add_point(struct curve *curve, int point, struct tile_cost cost)
 {
     if (point > 0) {
         struct tile_cost below = curve->points[point - 1];
         cost.transfer = min64(cost.transfer, capped_product(max64(below.transfer, MICROSECOND), 2));
-        cost.compute = min64(cost.compute, capped_product(below.compute, 2));
+        cost.compute = within_doubling(cost.compute, below.compute);
     }
+    for (struct tile_cost *below = curve->points; below < curve->points + point; below++)
+        below->transfer = min64(below->transfer, cost.transfer);
     curve->points[point] = cost;
     curve->known = point + 1;
+}
+
+/* The points on either side follow, as far as they must. */
+static void move_point(struct curve *curve, int point, int64_t compute)
+{
+    struct tile_cost *points = curve->points;
+    points[point].compute = max64(compute, 1);
+    for (int above = point + 1; above < curve->known; above++)
+        points[above].compute = within_doubling(points[above].compute, points[above - 1].compute);
+    for (int below = point - 1; below >= 0; below--)
+        points[below].compute =
+            clamp64(points[below].compute, divide_up(points[below + 1].compute, 2), points[below + 1].compute);
 }
 
 /* `cost` is at the density of the tile before. */
 static void reshape(struct curve *curve, int64_t size, struct tile_cost cost)
 {
     int64_t next = point_size(curve, curve->known);
-    if (curve->known < CURVE_POINTS && size > next - next / 4) {
+    if (curve->known < CURVE_POINTS && size >= next - next / 4) {
         add_point(curve, curve->known,
                   (struct tile_cost){scaled(cost.transfer, next, size), max64(scaled(cost.compute, next, size), 1)});
         return;
@@ -142,14 +186,18 @@ static void reshape(struct curve *curve, int64_t size, struct tile_cost cost)
         return;
     struct tile_cost *known = &curve->points[point];
     known->transfer = nudged(known->transfer, cost.transfer);
-    if (curve->latest == size / 2 && cost.compute < known->compute / 4 * 3)
+    if (point > 0 && curve->latest == size / 2 && cost.compute < known->compute / 4 * 3)
         add_point(curve, point, cost); /* it seemed level only because the work grew denser, so measure on */
     else if (curve->latest && curve->latest != size)
-        known->compute = nudged(known->compute, cost.compute);
+        move_point(curve, point, nudged(known->compute, cost.compute));
 }
 
 void curve_record(struct curve *curve, int64_t size, struct tile_cost cost)
 {
+    if (curve->known == 1 && !curve->runs && cost.compute < curve->points[0].compute / 4) { /* that was a cold start */
+        curve->points[0].compute = max64(cost.compute, 1);
+        curve->actual = curve->nominal = 0;
+    }
     if (!curve->known)
         curve->least = size;
     int64_t compute = max64(cost.compute, 1);

@@ -31,11 +31,15 @@ INTERNAL void curve_close(struct curve *curve);
 
 INTERNAL void curve_record(struct curve *curve, int64_t size, struct tile_cost cost);
 
+/* Whether it has been through enough runs that it no longer rests on a cold start. */
+INTERNAL bool curve_is_seasoned(const struct curve *curve);
+
 /* Whether larger tiles may still be faster than any measured. */
 INTERNAL bool curve_is_rising(const struct curve *curve);
 
-/* The size to try next: mostly the knee. `previous` is the last that was handed out in this run, or 0. */
-INTERNAL int64_t curve_next_size(const struct curve *curve, int64_t previous);
+/* The size to try next, of `left` iterations: mostly the knee. `previous` is the last that was handed out in this run,
+ * or 0. */
+INTERNAL int64_t curve_next_size(const struct curve *curve, int64_t previous, int64_t left);
 
 /* The rest need a point. */
 

@@ -31,8 +31,18 @@ void fleet_add_name(struct text *text, int worker)
 {
     if (worker == CPU_WORKER)
         text_add(text, cpu_worker()->name);
+    else if (fleet_device(worker))
+        text_add(text, device_name(fleet_device(worker)));
     else
         worker_name_add(text, fleet_name(worker));
+}
+
+void fleet_add_crew(struct text *text, crew_set crew)
+{
+    FOR_EACH_WORKER (worker, crew) {
+        text_add(text, worker == crew_next(crew, 0) ? "" : ",");
+        fleet_add_name(text, worker);
+    }
 }
 
 struct device *fleet_device(int worker)
@@ -60,21 +70,36 @@ enum fault fleet_ready(int worker, const struct xcc_loop_info *info)
     return fault ? fault : device_ready(fleet_device(worker), info);
 }
 
-/* The name of an API means its cards, or if it has none, its software devices. */
-static crew_set gather_api(int api)
+static enum fault list_devices(int api, bool software, crew_set *crew)
 {
     struct device *devices[MAX_DEVICES];
     int count = 0;
-    if (devices_of(api, devices, &count))
-        return 0;
-    bool any_card = false;
-    for (int number = 0; number < count; number++)
-        any_card |= !device_facts(devices[number])->software;
-    crew_set crew = 0;
-    for (int number = 0; number < count; number++) {
-        if (!any_card || !device_facts(devices[number])->software)
-            crew |= crew_of(fleet_worker((struct worker_name){api, number}));
+    enum fault fault = devices_of(api, devices, &count);
+    *crew = 0;
+    for (int number = 0; number < count && !fault; number++) {
+        int worker = device_facts(devices[number])->software == software
+                         ? fleet_worker((struct worker_name){api, number})
+                         : CPU_WORKER;
+        if (worker != CPU_WORKER) {
+            atomic_store(&fleet.devices[worker], devices[number]);
+            *crew |= crew_of(worker);
+        }
     }
+    return fault;
+}
+
+enum fault fleet_cards(int api, crew_set *cards)
+{
+    return list_devices(api, false, cards);
+}
+
+/* The name of an API means its cards, or if it has none, its software devices. */
+static crew_set gather_api(int api)
+{
+    crew_set crew = 0;
+    fleet_cards(api, &crew);
+    if (!crew)
+        list_devices(api, true, &crew);
     return crew;
 }
 

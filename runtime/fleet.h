@@ -14,14 +14,18 @@ INTERNAL struct worker_name fleet_name(int worker);
 
 /* "cpu", "vulkan:0", or "vulkan" for an API that has no device. */
 INTERNAL void fleet_add_name(struct text *text, int worker);
+INTERNAL void fleet_add_crew(struct text *text, crew_set crew); /* with commas */
 
-/* Null until one of the next two has found it. */
+/* Null until one of the functions below has found it. */
 INTERNAL struct device *fleet_device(int worker);
 
 /* These load drivers, and so are not for a signal handler. */
 
 /* Looks for the device, and readies it for a loop. */
 INTERNAL enum fault fleet_ready(int worker, const struct xcc_loop_info *info);
+
+/* Those of an API that are no software. */
+INTERNAL enum fault fleet_cards(int api, crew_set *cards);
 
 /* The devices that a list names. A name that finds none has a number too, and is reported once. */
 INTERNAL crew_set fleet_gather(const struct worker_list *list);

@@ -3,11 +3,13 @@
 #include <errno.h>
 
 #include "cleanup.h"
+#include "learned.h"
 #include "loop.h"
 #include "offload.h"
 #include "overlap.h"
 #include "pool.h"
 #include "report.h"
+#include "starter.h"
 #include "system.h"
 #include "trace.h"
 #include "trial.h"
@@ -30,6 +32,7 @@ struct launch {
     int64_t gate;
     int64_t start;     /* 0 until the clock is read */
     int64_t inspector; /* its time */
+    int64_t spared;    /* how much longer a first run would have taken without devices */
     int error;         /* what errno is to be at the end */
     struct job job;
 };
@@ -111,6 +114,20 @@ static void run_piece(struct job *job, void (*piece)(void *frame, void *buffer))
         job->error = errno;
 }
 
+/* The rest of a first run, which may be the only one. */
+__attribute__((noinline)) static void run_rest_of_trial(struct launch *launch, const struct slice *rest)
+{
+    struct offload offload;
+    if (!offload_by_cost(&offload, launch->state, &launch->job, NULL)) {
+        launch->worker->run(&launch->job, rest);
+        return;
+    }
+    launch->offload = &offload;
+    launch->spared = offload_run(&offload, rest);
+    offload_close(&offload);
+    launch->offload = NULL;
+}
+
 static void run_trial(struct launch *launch, struct trial *trial)
 {
     struct job *job = &launch->job;
@@ -122,8 +139,12 @@ static void run_trial(struct launch *launch, struct trial *trial)
             .expected = MILLISECOND, /* enough to be cut as finely as any */
             .shared = is_shared(trial->arrangement),
             .forced = forms->menu.forced,
+            .halvings = halvings_of(trial->arrangement),
         };
-        launch->worker->run(job, &slice);
+        if (trial->stage == TRIAL_REST && LOAD_RELAXED(launch->state->may_offload))
+            run_rest_of_trial(launch, &slice);
+        else
+            launch->worker->run(job, &slice);
         int64_t end = sys_now();
         trial_advance(trial, end - start);
         start = end;
@@ -240,7 +261,7 @@ static struct sample sample_of(const struct launch *launch, int arrangement)
     return (struct sample){
         .arrangement = arrangement,
         .work = launch->job.shape.work,
-        .time = sys_now() - launch->start,
+        .time = sys_now() - launch->start + launch->spared,
         .inspector = launch->inspector,
         .helped = launch->job.helped,
     };
@@ -288,15 +309,48 @@ static bool leaves_threads_idle(const struct launch *launch, const struct menu *
     return nested && shape->work / HEAVY_ITERATION >= shape->count && shape->count < menu->threads();
 }
 
+/* What the CPU does with its part of a job that is meant for devices: the best that is known, or the highest form. */
+static struct slice beside_devices(const struct launch *launch, const struct size_class *class)
+{
+    const struct forms *forms = &launch->state->forms[launch->job.shape.apart != 0];
+    int best = class ? ((struct choice)LOAD_RELAXED(class->settled)).arrangement : AS_WRITTEN;
+    best = best == AS_WRITTEN ? arrangement_of(forms->menu.forms - 1, true) : best;
+    return (struct slice){
+        .iterations = {0, launch->job.shape.count},
+        .kernel = forms->kernels[form_of(best)],
+        .expected = MILLISECOND,
+        .shared = is_shared(best),
+        .halvings = halvings_of(best),
+    };
+}
+
+/* False if the CPU is to run it alone. */
+__attribute__((noinline)) static bool launch_offloaded(struct launch *launch, struct size_class *class, xcc_i64 *result)
+{
+    struct offload offload;
+    if (!offload_by_cost(&offload, launch->state, &launch->job, class))
+        return false;
+    loop_note_heavy(launch->state, launch->gate);
+    launch->offload = &offload;
+    struct slice whole = beside_devices(launch, class);
+    *result = run_job(launch, &whole, NULL);
+    launch->offload = NULL;
+    return true;
+}
+
 static xcc_i64 launch_by_policy(struct launch *launch)
 {
     const struct xcc_shape *shape = &launch->job.shape;
     const struct forms *forms = &launch->state->forms[shape->apart != 0];
     if (leaves_threads_idle(launch, &forms->menu))
         return XCC_DECLINED;
+    if (shape->work >= HEAVY_WORK && !LOAD_RELAXED(launch->state->classes_recalled))
+        learned_recall_classes(launch->state);
     struct size_class *class = loop_size_class(launch->state, shape->apart != 0, shape->work);
-    if (!class)
-        return XCC_DECLINED;
+    xcc_i64 result = XCC_DECLINED;
+    if (!class || (LOAD_RELAXED(class->time) >= LEAST_DEVICE_TIME / 2 && LOAD_RELAXED(launch->state->may_offload) &&
+                   launch_offloaded(launch, class, &result)))
+        return result;
     struct choice choice = policy_choose(class, &forms->menu, shape->work);
     if (choice.heavy)
         loop_note_heavy(launch->state, launch->gate);
@@ -316,27 +370,16 @@ static xcc_i64 launch_by_policy(struct launch *launch)
         .expected = LOAD_RELAXED(class->serial_time),
         .shared = is_shared(choice.arrangement),
         .forced = forms->menu.forced,
+        .halvings = halvings_of(choice.arrangement),
     };
-    xcc_i64 result = run_job(launch, &whole, NULL);
-    if (result == XCC_DONE && choice.timed) {
+    result = run_job(launch, &whole, NULL);
+    if (result == XCC_DONE && choice.timed && !starter_has_run_since(launch->start)) {
         struct sample sample = sample_of(launch, choice.arrangement);
         policy_record(class, &forms->menu, &sample);
     } else if (launch->job.stalled) {
         policy_record_stall(class, launch->job.stalled);
     }
     return result;
-}
-
-/* What the CPU would do with any part of a job that is meant for devices. */
-static struct slice beside_devices(const struct launch *launch)
-{
-    const struct forms *forms = &launch->state->forms[launch->job.shape.apart != 0];
-    return (struct slice){
-        .iterations = {0, launch->job.shape.count},
-        .kernel = forms->kernels[forms->menu.forms - 1],
-        .expected = MILLISECOND,
-        .shared = true,
-    };
 }
 
 static xcc_i64 launch_on_cpu(struct launch *launch)
@@ -347,11 +390,15 @@ static xcc_i64 launch_on_cpu(struct launch *launch)
 __attribute__((noinline)) static xcc_i64 launch_listed(struct launch *launch)
 {
     struct offload offload;
-    if (!offload_listed(&offload, launch->state, &launch->job))
+    bool checked = launch->settings->check != CHECK_OFF;
+    if (!checked && offload_yields_to_inner(&launch->job))
+        return XCC_DECLINED;
+    if ((!checked && offload_tires(launch->state, &launch->job)) ||
+        !offload_listed(&offload, launch->state, &launch->job))
         return launch->state->workers->cpu ? launch_on_cpu(launch) : XCC_DECLINED;
     launch->offload = &offload;
-    struct slice whole = beside_devices(launch);
-    xcc_i64 result = launch->settings->check == CHECK_OFF ? run_job(launch, &whole, NULL) : launch_shuffled(launch);
+    struct slice whole = beside_devices(launch, NULL);
+    xcc_i64 result = checked ? launch_shuffled(launch) : run_job(launch, &whole, NULL);
     offload_close(&offload);
     launch->offload = NULL;
     return result;
@@ -366,7 +413,7 @@ static xcc_i64 launch_prepared(struct launch *launch)
             stay_settle(launch->visit);
     }
     if (launch->resident) {
-        struct slice whole = beside_devices(launch);
+        struct slice whole = beside_devices(launch, NULL);
         return run_job(launch, &whole, NULL);
     }
     return launch->state->workers->count ? launch_listed(launch) : launch_on_cpu(launch);
@@ -514,10 +561,11 @@ __attribute__((destructor(100))) static void runtime_ends(void)
     const struct settings *settings = settings_get();
     devices_close();
     pool_close();
-    memory_trim();
     if (settings) {
         report_write(settings);
         trace_write();
+        learned_store();
     }
+    memory_trim();
     errno = error;
 }

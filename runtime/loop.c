@@ -1,6 +1,8 @@
 /* Two threads may both make a state or a size class. One is published, and the other is left unused. */
 #include "loop.h"
 
+#include "fleet.h"
+#include "learned.h"
 #include "stay.h"
 #include "tally.h"
 
@@ -42,7 +44,9 @@ __attribute__((noinline)) static struct loop_state *new_state(struct xcc_loop *l
         return NULL;
     const struct worker_ops *worker = cpu_worker();
     state->loop = loop;
-    state->workers = &settings_get()->workers;
+    const struct worker_list *pin = settings_get()->workers.setting == WORKERS_AUTO ? learned_pin(loop->info) : NULL;
+    state->workers = pin ? pin : &settings_get()->workers;
+    STORE_RELAXED(state->may_offload, state->workers->setting == WORKERS_AUTO && device_plan_of(loop->info));
     if (settings_get()->report != REPORT_OFF && device_plan_of(loop->info))
         state->tallies = memory_forever(MAX_WORKERS * sizeof *state->tallies);
     bool forced = state->workers->setting == WORKERS_LISTED;
@@ -93,4 +97,25 @@ void loop_note_heavy(struct loop_state *state, int64_t gate)
 {
     if (gate < LOAD_RELAXED(state->heavy_gate))
         STORE_RELAXED(state->heavy_gate, gate);
+}
+
+/* Under `auto`, a start that the end of the program cuts short is no fault. */
+crew_set loop_ready(struct loop_state *state, crew_set devices)
+{
+    FOR_EACH_WORKER (worker, devices & ~atomic_load(&state->ready) & ~atomic_load(&state->refused)) {
+        enum fault fault = fleet_ready(worker, state->loop->info);
+        if (fault && (fault != FAULT_LOST || state->workers->setting != WORKERS_AUTO))
+            tally_fault(state, worker, fault);
+        if (fault == FAULT_UNSUITED || fault == FAULT_REJECTED)
+            atomic_fetch_or(&state->unsuited, crew_of(worker));
+        atomic_fetch_or(fault ? &state->refused : &state->ready, crew_of(worker));
+    }
+    return devices & atomic_load(&state->ready) & ~atomic_load(&state->refused);
+}
+
+void loop_wake_stay(struct loop_state *state)
+{
+    struct xcc_stay *stay = LOAD_RELAXED(state->sleeping_stay) ? atomic_exchange(&state->sleeping_stay, NULL) : NULL;
+    if (stay)
+        __atomic_store_n(&stay->wanted, 1, __ATOMIC_RELAXED);
 }

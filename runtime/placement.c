@@ -1,23 +1,434 @@
+/* Every run with devices is timed, and the median of the last three is the best crew's time. A rival gets a few runs
+ * when it is due, and only while all that rivals have wasted is a small part of the site's running time. The first
+ * rival is always everyone together: that risks little, since a slow device gets few tiles, and it draws the curves
+ * from which the other crews' times are predicted. */
 #include "placement.h"
 
 #include "memory.h"
+
+/* Rivals may waste one part in BUDGET. One that loses waits RETRY_PATIENCE times its waste, doubled for each loss. */
+enum { BUDGET = 32, RETRY_PATIENCE = 128, MAX_CREW_DOUBLINGS = 6, MAX_EXCUSES = 8 };
+
+/* Starting drivers on the off chance may cost one part in this many. Doing so again must be cheaper by the other. */
+enum { VENTURE_BUDGET = 14, VENTURE_RELUCTANCE = 6 };
+
+#define TELLING_RUN (50 * MILLISECOND) /* interruptions hardly show in it, so one is a measurement */
 
 static int inner_class(int64_t count, int64_t work)
 {
     return floor_log2(max64(work / count, 1));
 }
 
+static struct crew_standing *known_standing(struct site *site, crew_set crew)
+{
+    for (int k = 0; k < site->crew_count; k++) {
+        if (site->standings[k].crew == crew)
+            return &site->standings[k];
+    }
+    return NULL;
+}
+
+struct crew_standing *site_standing(struct site *site, crew_set crew)
+{
+    struct crew_standing *standing = known_standing(site, crew);
+    if (standing || site->crew_count == MAX_CREWS)
+        return standing;
+    site->standings[site->crew_count] = (struct crew_standing){.crew = crew};
+    return &site->standings[site->crew_count++];
+}
+
+static int64_t time_of(struct site *site, crew_set crew)
+{
+    const struct crew_standing *standing = known_standing(site, crew);
+    return standing ? standing->time : 0;
+}
+
+/* Devices do better the more iterations there are, and the more work each has. So a crew with devices that has won at
+ * a smaller size is the one to start with, and if they have lost at a larger size they will lose here too. In between
+ * lies the boundary, and there a site has to measure. */
+static bool implies(const struct site *known, int more_iterations, int more_inner)
+{
+    if (known->best != CPU_CREW)
+        return more_iterations >= 0 && more_inner >= 0;
+    bool has_lost = false;
+    for (int k = 1; k < known->crew_count; k++)
+        has_lost |= known->standings[k].losses > 0;
+    return has_lost && more_iterations <= 0 && more_inner <= 0;
+}
+
+static void inherit(struct site *site, const struct site *from)
+{
+    site->best = site->measuring = from->best;
+    site->crew_count = from->crew_count;
+    for (int k = 0; k < from->crew_count; k++) {
+        struct crew_standing standing = from->standings[k];
+        standing.time = scaled(standing.time, site->work, from->work);
+        standing.due = standing.losses ? capped_product(standing.time, RETRY_PATIENCE) : 0;
+
+        /* Among crews with devices the order may differ at this size, so those are measured anew. */
+        if (from->best != CPU_CREW && standing.crew != from->best && standing.crew != CPU_CREW)
+            standing = (struct crew_standing){.crew = standing.crew};
+        site->standings[k] = standing;
+    }
+}
+
+struct site *site_add(struct site **list, int64_t count, int64_t work)
+{
+    int sites = 0;
+    for (const struct site *site = *list; site; site = site->next)
+        sites++;
+    struct site *site = sites < MAX_SITES ? memory_forever(sizeof *site) : NULL;
+    if (!site)
+        return NULL;
+    site->next = *list;
+    site->count = count;
+    site->work = max64(work, 1);
+    site->best = site->measuring = site_standing(site, CPU_CREW)->crew;
+    *list = site;
+    return site;
+}
+
+struct site *site_busiest(struct site *list)
+{
+    struct site *busiest = NULL;
+    for (struct site *site = list; site; site = site->next)
+        busiest = site->spent > (busiest ? busiest->spent : 0) ? site : busiest;
+    return busiest;
+}
+
+void site_mend(struct site *site)
+{
+    if (!time_of(site, site->best))
+        site->best = CPU_CREW;
+    if (!known_standing(site, site->measuring))
+        site->measuring = site->best;
+}
+
 struct site *site_for(struct site **list, int64_t count, int64_t work)
 {
+    struct site *nearest = NULL;
+    struct site *model = NULL;
+    int least_distance = INT32_MAX;
+    int model_distance = INT32_MAX;
     for (struct site *site = *list; site; site = site->next) {
-        if (floor_log2(site->count) == floor_log2(count) &&
-            inner_class(site->count, site->work) == inner_class(count, work))
+        int more_iterations = floor_log2(count) - floor_log2(site->count);
+        int more_inner = inner_class(count, work) - inner_class(site->count, site->work);
+        int distance = __builtin_abs(more_iterations) + __builtin_abs(more_inner);
+        if (distance == 0)
             return site;
+        if (distance < least_distance) {
+            nearest = site;
+            least_distance = distance;
+        }
+        if (distance < model_distance && implies(site, more_iterations, more_inner)) {
+            model = site;
+            model_distance = distance;
+        }
     }
-    struct site *site = memory_forever(sizeof *site);
-    if (site) {
-        *site = (struct site){.next = *list, .count = count, .work = work};
-        *list = site;
+    struct site *site = site_add(list, count, work);
+    if (site && model)
+        inherit(site, model);
+    return site ? site : nearest;
+}
+
+/* From the curves, with each device at its knee; 0 if one has no curve. While a curve is rising this is too high. */
+static int64_t predicted_time(const struct site *site, crew_set devices)
+{
+    enum { RATE_UNIT = 1 << 20 };
+    int64_t reference = max64(site->standings[0].time, 1);
+    int64_t rate = 0; /* runs in the reference time */
+    int64_t lead = 0;
+    FOR_EACH_WORKER (worker, devices) {
+        const struct curve *curve = &site->curves[worker];
+        if (!curve->known)
+            return 0;
+        int64_t size = min64(curve_knee(curve), site->count);
+        rate = capped_sum(rate, scaled(reference, RATE_UNIT, scaled(curve_occupancy(curve, size), site->count, size)));
+        lead = max64(lead, curve_latency(curve, size) - curve_occupancy(curve, size));
     }
-    return site;
+    return capped_sum(scaled(reference, RATE_UNIT, rate), lead);
+}
+
+struct tile_cost site_cost_on(const struct site *site, int worker)
+{
+    const struct curve *curve = &site->curves[worker];
+    if (!curve->known)
+        return (struct tile_cost){0};
+    struct tile_cost top = curve->points[curve->known - 1];
+    int64_t size = min64(capped_product(curve->least, INT64_C(1) << (curve->known - 1)), site->count);
+    return (struct tile_cost){scaled(top.transfer, site->count, size), scaled(top.compute, site->count, size)};
+}
+
+static bool is_predictable(const struct site *site, crew_set crew)
+{
+    FOR_EACH_WORKER (worker, crew) {
+        if (worker == CPU_WORKER || curve_is_rising(&site->curves[worker]))
+            return false;
+    }
+    return true;
+}
+
+static int runs_to_measure(int64_t time)
+{
+    return time >= TELLING_RUN ? 1 : CREW_SAMPLES;
+}
+
+/* In a long run the queue sends away a device that does harm, so then only a slow first tile can cost much. */
+static int64_t expected_time(struct site *site, const struct outlook *outlook, crew_set crew)
+{
+    int64_t cpu = site->standings[0].time;
+    if (time_of(site, crew))
+        return time_of(site, crew);
+    if (crew & CPU_CREW && site->best != CPU_CREW)
+        return time_of(site, site->best);
+    if (crew & CPU_CREW)
+        return max64(outlook->first_tile, cpu >= TELLING_RUN ? cpu : cpu + cpu / 8);
+    int64_t predicted = predicted_time(site, crew);
+    return predicted ? predicted : capped_product(max64(cpu, outlook->first_tile), 8);
+}
+
+/* By more than 1 / `margin`. */
+static bool is_faster(int64_t time, int64_t than, int margin)
+{
+    return capped_sum(time, time / margin) < than;
+}
+
+static bool can_afford(struct site *site, int64_t expected)
+{
+    int64_t best = time_of(site, site->best);
+    return expected <= best || capped_sum(site->wasted, expected - best) <= capped_sum(site->clock, best) / BUDGET;
+}
+
+static bool crew_is_due(struct site *site, const struct outlook *outlook, crew_set crew)
+{
+    const struct crew_standing *standing = known_standing(site, crew);
+    int64_t best = time_of(site, site->best);
+    int64_t expected = expected_time(site, outlook, crew);
+    bool measured = standing && standing->time;
+    if (measured && is_faster(expected, best, 8)) /* the best has gone stale */
+        return true;
+    if (!can_afford(site, expected))
+        return false;
+
+    /* Only a crew with good prospects is worth starting drivers for at once. */
+    bool promising = !measured && expected <= best + (crew & CPU_CREW ? best / 8 : 0);
+    int64_t toll = promising || !(devices_in(crew) & ~outlook->ready) ? 0 : outlook->toll;
+    int64_t due = measured ? standing->due : 0;
+    if (!measured && is_predictable(site, crew))
+        due = capped_product(max64(expected - best, 0), RETRY_PATIENCE);
+    return site->clock >= capped_sum(due, capped_product(toll, RETRY_PATIENCE));
+}
+
+static void start_crew(struct site *site, crew_set crew)
+{
+    site->measuring = crew;
+    site->sample_count = site->excuses = 0;
+    site->waste = 0;
+
+    /* So that it takes two bad runs to move the best's time. */
+    for (; crew == site->best && site->sample_count < CREW_SAMPLES - 1 && time_of(site, crew); site->sample_count++)
+        site->samples[site->sample_count] = time_of(site, crew);
+}
+
+static crew_set most_promising_rival(struct site *site, const struct outlook *outlook)
+{
+    crew_set together = outlook->devices | CPU_CREW;
+    crew_set crews[MAX_CREWS] = {together};
+    int count = 1;
+    if (time_of(site, together) || site->best != CPU_CREW) {
+        crews[count++] = CPU_CREW;
+        crews[count++] = outlook->devices;
+        FOR_EACH_WORKER (worker, outlook->devices)
+            crews[count++] = crew_of(worker);
+    }
+    crew_set rival = site->best;
+    int64_t least = INT64_MAX;
+    for (int k = 0; k < count; k++) {
+        int64_t expected = expected_time(site, outlook, crews[k]);
+        if (crews[k] != site->best && expected < least && crew_is_due(site, outlook, crews[k])) {
+            rival = crews[k];
+            least = expected;
+        }
+    }
+    return rival;
+}
+
+/* Keeps only the crews that the devices at hand can make up. */
+static void drop_absent(struct site *site, crew_set devices)
+{
+    int kept = 1;
+    for (int k = 1; k < site->crew_count; k++) {
+        crew_set crew = site->standings[k].crew;
+        if (!(devices_in(crew) & ~devices) && (is_one_worker(crew) || devices_in(crew) == devices))
+            site->standings[kept++] = site->standings[k];
+    }
+    site->crew_count = kept;
+    bool best_is_gone = !known_standing(site, site->best);
+    if (best_is_gone)
+        site->best = CPU_CREW;
+    if (best_is_gone || !known_standing(site, site->measuring))
+        start_crew(site, site->best);
+}
+
+static void make_crew_wait(struct site *site, struct crew_standing *loser, int64_t waste)
+{
+    int64_t wait = capped_product(max64(waste, time_of(site, site->best) / 4), RETRY_PATIENCE);
+    loser->due = capped_sum(site->clock, capped_product(wait, INT64_C(1) << min64(loser->losses, MAX_CREW_DOUBLINGS)));
+    loser->losses += loser->losses <= MAX_CREW_DOUBLINGS;
+}
+
+static void promote(struct site *site, crew_set crew)
+{
+    struct crew_standing *former = known_standing(site, site->best);
+    site->best = crew;
+    former->losses = known_standing(site, crew)->losses = 0;
+    make_crew_wait(site, former, capped_product(former->time - time_of(site, crew), runs_to_measure(former->time)));
+    start_crew(site, crew);
+}
+
+crew_set placement_choose(struct site *site, const struct outlook *outlook)
+{
+    site->standings[0].time = max64(scaled(outlook->cpu_time, site->work, outlook->work), 1);
+    drop_absent(site, outlook->devices);
+    if (site->measuring != site->best) {
+        int64_t runs = site->sample_count + site->excuses;
+        int64_t expected = capped_sum(time_of(site, site->best), runs ? site->waste / runs : 0);
+        return can_afford(site, expected) ? site->measuring : site->best;
+    }
+    int64_t best = time_of(site, site->best);
+    if (site->standings[0].time < best) /* at a tie, leave the devices to others */
+        promote(site, CPU_CREW);
+    if (!outlook->devices || (site->best != CPU_CREW && site->sample_count < runs_to_measure(best)))
+        return site->best;
+    crew_set rival = most_promising_rival(site, outlook);
+    if (rival != site->best && site_standing(site, rival))
+        start_crew(site, rival);
+    return site->measuring;
+}
+
+bool placement_is_curious(struct site *site, const struct outlook *outlook)
+{
+    return can_afford(site, outlook->first_tile);
+}
+
+bool placement_is_cautious(struct site *site, crew_set crew)
+{
+    return crew & CPU_CREW && site->best == CPU_CREW && !time_of(site, crew) && time_of(site, CPU_CREW) >= TELLING_RUN;
+}
+
+int64_t placement_patience(struct site *site, const struct outlook *outlook, crew_set crew)
+{
+    int64_t expected = scaled(expected_time(site, outlook, crew), outlook->work, site->work);
+    int64_t best = scaled(time_of(site, site->best), outlook->work, site->work);
+    return capped_sum(capped_product(min64(expected, best), 2), MILLISECOND);
+}
+
+/* Of two samples, the lesser. */
+static int64_t median_sample(const struct site *site)
+{
+    const int64_t *samples = site->samples;
+    if (site->sample_count < CREW_SAMPLES)
+        return min64(samples[0], samples[site->sample_count - 1]);
+    return max64(min64(samples[0], samples[1]), min64(max64(samples[0], samples[1]), samples[2]));
+}
+
+static void add_crew_sample(struct site *site, int64_t time)
+{
+    for (int k = CREW_SAMPLES - 1; k > 0; k--)
+        site->samples[k] = site->samples[k - 1];
+    site->samples[0] = time;
+    site->sample_count += site->sample_count < CREW_SAMPLES;
+}
+
+/* A long run hides a cold start. The CPU's time comes with the outlook, so its runs only give policy.c the chance to
+ * bring that up to date, which takes a few more than the others need. */
+static bool is_excused(const struct site *site, const struct crew_run *run, int64_t time)
+{
+    if (run->crew == CPU_CREW)
+        return time < TELLING_RUN && site->excuses < 2;
+    return (run->learning || (run->cold && site->standings[0].time < TELLING_RUN)) && site->excuses < MAX_EXCUSES;
+}
+
+static void judge_rival(struct site *site, const struct crew_run *run, int64_t time)
+{
+    struct crew_standing *standing = known_standing(site, run->crew);
+    int64_t best = time_of(site, site->best);
+    site->waste = capped_sum(site->waste, max64(time - best, 0));
+    site->wasted = capped_sum(site->wasted, max64(time - best, 0));
+    if (!is_faster(time, best, 32) && is_excused(site, run, time)) {
+        site->excuses++;
+        return;
+    }
+    add_crew_sample(site, time);
+    int64_t median = median_sample(site);
+    bool hopeless = median - best > best / 2 && site->sample_count > 1 && run->crew != CPU_CREW;
+    bool far_ahead = is_faster(median, best, 4); /* noise only adds time */
+    if (site->sample_count < runs_to_measure(median) && !hopeless && !far_ahead)
+        return;
+    standing->time = run->crew == CPU_CREW ? time : median;
+    if (!is_faster(standing->time, best, 32)) {
+        make_crew_wait(site, standing, site->waste);
+        start_crew(site, site->best);
+        return;
+    }
+    promote(site, run->crew);
+    if (run->cpu_guess)
+        site->standings[0].due = 0; /* the devices may have slowed it, so it gets a run of its own when that is cheap */
+    if (run->learning || run->cold)
+        site->sample_count = 0; /* no rival is tried until it has shown what it can do */
+}
+
+static void follow_best(struct site *site, const struct crew_run *run, int64_t time)
+{
+    struct crew_standing *standing = known_standing(site, run->crew);
+    if (site->sample_count == 0 && is_excused(site, run, time)) {
+        site->excuses++;
+        standing->time = min64(standing->time, time);
+    } else {
+        add_crew_sample(site, time);
+        standing->time = median_sample(site);
+    }
+}
+
+void placement_record(struct site *site, const struct crew_run *run)
+{
+    int64_t time = max64(scaled(run->time, site->work, run->work), 1);
+    site->clock = capped_sum(site->clock, time);
+    if (run->cpu_guess)
+        site->standings[0].time = max64(scaled(run->cpu_guess, site->work, run->work), 1);
+    if (run->invalid || run->crew != site->measuring)
+        return;
+    if (run->crew != site->best)
+        judge_rival(site, run, time);
+    else if (run->crew != CPU_CREW)
+        follow_best(site, run, time);
+}
+
+int64_t venture_toll(const struct venture *venture)
+{
+    return capped_sum(venture->startup / venture->threads, max64(venture->startup - venture->sure_left, 0));
+}
+
+static bool is_known_to_pay(const struct venture *venture)
+{
+    return venture->device_time && venture->device_time < venture->cpu_time;
+}
+
+int64_t venture_paid(const struct venture *venture)
+{
+    return is_known_to_pay(venture) ? 0 : capped_sum(venture->paid, venture_toll(venture));
+}
+
+/* Where nothing more is known, a program is taken to go on for as long as it has run. */
+bool venture_is_worthwhile(const struct venture *venture)
+{
+    int64_t likely_left = max64(venture->sure_left, venture->spent);
+    if (is_known_to_pay(venture)) {
+        int64_t gain = scaled(max64(likely_left - venture->startup, 0), venture->cpu_time - venture->device_time,
+                              venture->cpu_time);
+        return gain > venture_toll(venture);
+    }
+    int64_t total = capped_sum(max64(venture->carried, venture->spent), venture->sure_left);
+    int64_t price = capped_sum(venture_toll(venture), capped_product(venture->paid, VENTURE_RELUCTANCE));
+    return likely_left >= venture->startup && price <= total / VENTURE_BUDGET;
 }

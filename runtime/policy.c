@@ -12,8 +12,8 @@ enum { LEAST_KERNEL_WORK = 1 << 8, LEAST_SHARED_WORK = 1 << 13 };
 
 enum { CROWDING_UNIT = 256 };
 
-/* Under the one, the first runs are as written. From the other on, a run is heavy even before it is timed. */
-enum { SMALL_WORK = 1 << 12, HEAVY_WORK = 1 << 16 };
+/* Under this, the first runs are as written. */
+enum { SMALL_WORK = 1 << 12 };
 
 /* A rival's wait is this many times its waste: the first after a measurement, the second after a guess. */
 enum { PATIENCE = 128, FIRST_PATIENCE = 64, MAX_DOUBLINGS = 12 };
@@ -44,13 +44,18 @@ static int64_t best_time(const struct size_class *class)
     return class->standings[class->best].time;
 }
 
+/* From 64 to 127. */
+static int64_t leading_bits(int64_t work)
+{
+    work = max64(work, 1);
+    int shift = size_class_of(work) - 6;
+    return shift >= 0 ? work >> shift : work << -shift;
+}
+
 /* The time of a run, as if its work were in the middle of its class. */
 static int64_t class_time(const struct sample *sample)
 {
-    int64_t work = max64(sample->work, 1);
-    int shift = size_class_of(work) - 6;
-    int64_t leading_bits = shift >= 0 ? work >> shift : work << -shift; /* from 64 to 127 */
-    return max64(scaled(sample->time, 96, leading_bits), 1);
+    return max64(scaled(sample->time, 96, leading_bits(sample->work)), 1);
 }
 
 /* Adds what a timing misses: the call into the runtime, and for threads the cache misses
@@ -71,12 +76,34 @@ static bool beats_best(const struct size_class *class, int rival, int margin)
 
 static int64_t serial_time(const struct size_class *class, const struct menu *menu)
 {
-    return is_shared(class->best) ? capped_product(best_time(class), menu->threads()) : best_time(class);
+    return capped_product(best_time(class), threads_of(menu, class->best));
+}
+
+static bool is_on_menu(const struct menu *menu, int arrangement)
+{
+    if (arrangement == AS_WRITTEN)
+        return true;
+    return form_of(arrangement) < menu->forms && (!halvings_of(arrangement) || threads_of(menu, arrangement) > 1);
+}
+
+/* Fewer threads are tried for the best's form alone: any more than it has, and one halving fewer. If it has only one,
+ * then a halving at a time from all. */
+static bool is_near_best(const struct size_class *class, int arrangement)
+{
+    if (class->best == AS_WRITTEN || form_of(arrangement) != form_of(class->best))
+        return false;
+    if (is_shared(class->best))
+        return halvings_of(arrangement) <= halvings_of(class->best) + 1;
+    return class->standings[arrangement - HALVING].time;
 }
 
 static bool is_rival(const struct size_class *class, const struct menu *menu, int arrangement)
 {
     if (arrangement == class->best)
+        return false;
+    if (halvings_of(arrangement) && (menu->forced || !is_near_best(class, arrangement)))
+        return false;
+    if (!is_on_menu(menu, arrangement))
         return false;
     if (menu->forced)
         return is_shared(arrangement);
@@ -99,6 +126,8 @@ static int64_t guess_time(const struct size_class *class, const struct menu *men
 {
     if (class->best == AS_WRITTEN || (rival == AS_WRITTEN && class->inspector_is_costly))
         return best_time(class);
+    if (halvings_of(rival))
+        return capped_product(best_time(class), 2);
     int form = rival == AS_WRITTEN ? 0 : form_of(rival);
     int64_t time = is_shared(rival) ? best_time(class) : serial_time(class, menu);
     if (form < form_of(class->best))
@@ -150,10 +179,11 @@ static void plan_next(struct size_class *class, const struct menu *menu)
                              .heavy = best_time(class) >= HEAVY_TIME};
     STORE_RELAXED(class->settled, settled);
     STORE_RELAXED(class->serial_time, serial_time(class, menu));
+    STORE_RELAXED(class->time, best_time(class));
 
     /* The first measurements may all have been cold, so the first checkups come sooner. */
     int64_t rest = min64(CHECKUP_PERIOD / best_time(class), INT64_C(16) << min64(class->checkups, 20));
-    for (int rival = 2 * menu->forms; rival >= 0 && !settled.bypass; rival--) {
+    for (int rival = ARRANGEMENTS - 1; rival >= 0 && !settled.bypass; rival--) {
         if (!is_rival(class, menu, rival))
             continue;
         int64_t wait = due_launch(class, menu, rival) - class->launches;
@@ -323,19 +353,103 @@ void policy_record_trial(struct size_class *class, const struct sample *sample, 
         int best = sample->arrangement;
         class->begun = true;
         class->best = best;
+        class->work = sample->work;
         class->standings[best].time = class_time(sample);
-        for (int form = 0; form < MAX_FORMS; form++) {
-            int rival = arrangement_of(form, is_shared(best));
-            if (rival == best || !rates[form])
+        for (int rival = 0; rival < ARRANGEMENTS; rival++) {
+            if (rival == best || !rates[rival])
                 continue;
-            class->standings[rival].time = max64(scaled(best_time(class), rates[form], rates[form_of(best)]), 1);
+            class->standings[rival].time = max64(scaled(best_time(class), rates[rival], rates[best]), 1);
             make_wait(class, rival, max64(class->standings[rival].time - best_time(class), 0));
         }
         start_measuring(class, best);
         STORE_RELAXED(class->settled, ((struct choice){.arrangement = (unsigned char)best}));
         STORE_RELAXED(class->serial_time, best_time(class));
+        STORE_RELAXED(class->time, best_time(class));
     }
     unlock(class);
+}
+
+int64_t policy_time_for(int64_t time, int64_t work)
+{
+    return scaled(time, leading_bits(work), 96);
+}
+
+int64_t policy_expected_time(const struct size_class *class, int64_t work)
+{
+    return policy_time_for(LOAD_RELAXED(class->time), work);
+}
+
+void policy_check_up(struct size_class *class)
+{
+    if (!try_lock(class))
+        return;
+    class->launches -= max64(atomic_exchange(&class->countdown, 0), 0);
+    unlock(class);
+}
+
+int64_t policy_time_spent(struct size_class *class)
+{
+    if (!try_lock(class))
+        return 0;
+    int64_t time = capped_product(max64(class->launches - LOAD_RELAXED(class->countdown), 0), best_time(class));
+    unlock(class);
+    return time;
+}
+
+bool policy_summarise(struct size_class *class, struct summary *summary)
+{
+    if (!try_lock(class))
+        return false;
+    *summary =
+        (struct summary){class->work, class->best, class->measuring, class->age, class->inspector_is_costly, {0}};
+    for (int arrangement = 0; arrangement < ARRANGEMENTS; arrangement++)
+        summary->times[arrangement] = class->standings[arrangement].time;
+    unlock(class);
+    return summary->times[summary->best];
+}
+
+/* A process may run the loop only once, so it begins with a rival only if that risks little. The exception guards
+ * against a choice of few threads that was made on a crowded machine, which would otherwise never be questioned. */
+static int first_to_measure(struct size_class *class, const struct menu *menu, const struct summary *summary)
+{
+    enum { RETRY_AGE = 8 };
+    int64_t best = best_time(class);
+    int widest = arrangement_of(class->best == AS_WRITTEN ? menu->forms - 1 : form_of(class->best), true);
+    if (best >= HEAVY_TIME && is_rival(class, menu, widest)) {
+        class->age = (summary->age + 1) % RETRY_AGE;
+        if (summary->times[widest] <= best + best / 4 || class->age == 0)
+            return widest;
+    }
+    int64_t unfinished = summary->times[summary->measuring];
+    bool cheap = unfinished && unfinished <= best + best / 8 && is_rival(class, menu, summary->measuring);
+    return cheap && is_shared(summary->measuring) ? summary->measuring : class->best;
+}
+
+/* Rivals wait as if they had just lost, so no process wastes more than its own running time pays for. */
+bool policy_restore(struct size_class *class, const struct menu *menu, const struct summary *summary)
+{
+    if (!is_on_menu(menu, summary->best) || !summary->times[summary->best] || !try_lock(class))
+        return false;
+    bool in_time = !class->begun && !class->launches;
+    if (in_time) {
+        class->begun = true;
+        class->work = summary->work;
+        class->best = summary->best;
+        class->inspector_is_costly = summary->inspector_is_costly;
+        for (int arrangement = 0; arrangement < ARRANGEMENTS; arrangement++)
+            class->standings[arrangement].time = is_on_menu(menu, arrangement) ? summary->times[arrangement] : 0;
+        for (int rival = 0; rival < ARRANGEMENTS; rival++) {
+            int64_t behind = max64(class->standings[rival].time - best_time(class), 0);
+            if (class->standings[rival].time && rival != class->best)
+                make_wait(class, rival, capped_product(behind, runs_to_give_up(best_time(class))));
+        }
+        start_measuring(class, first_to_measure(class, menu, summary));
+        STORE_RELAXED(class->settled, ((struct choice){.arrangement = (unsigned char)class->best}));
+        STORE_RELAXED(class->serial_time, serial_time(class, menu));
+        STORE_RELAXED(class->time, best_time(class));
+    }
+    unlock(class);
+    return in_time;
 }
 
 /* A much larger run than any that failed is worth an attempt: it has other arrays, and more to gain. */

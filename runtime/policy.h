@@ -5,10 +5,15 @@
 
 #include "base.h"
 
-enum { MAX_FORMS = 8, ARRANGEMENTS = 1 + 2 * MAX_FORMS, MAX_SAMPLES = 7, SIZE_CLASSES = 63 };
+enum { MAX_FORMS = 8, MAX_HALVINGS = 3, MAX_SAMPLES = 7, SIZE_CLASSES = 63 };
+enum { HALVING = 2 * MAX_FORMS, ARRANGEMENTS = 1 + (1 + MAX_HALVINGS) * HALVING };
+
+/* From this much work on, a run is heavy even before it is timed. */
+enum { HEAVY_WORK = 1 << 16 };
 
 /* An arrangement is the loop as written, or a form on one thread or on all. Forms are numbered
- * from 0 among those that are usable, and a higher one is expected to be faster. */
+ * from 0 among those that are usable, and a higher one is expected to be faster. Adding HALVING to
+ * a shared arrangement halves its threads. The store holds these numbers. */
 enum { AS_WRITTEN = 0 };
 
 static inline int arrangement_of(int form, bool shared)
@@ -18,7 +23,12 @@ static inline int arrangement_of(int form, bool shared)
 
 static inline int form_of(int arrangement)
 {
-    return (arrangement - 1) / 2;
+    return (arrangement - 1) % HALVING / 2;
+}
+
+static inline int halvings_of(int arrangement)
+{
+    return (arrangement - 1) / HALVING;
 }
 
 static inline bool is_shared(int arrangement)
@@ -34,6 +44,11 @@ struct menu {
     bool forced;          /* shared arrangements only */
     bool doubtful;        /* begin as written, however large the work */
 };
+
+static inline int threads_of(const struct menu *menu, int arrangement)
+{
+    return is_shared(arrangement) ? (int)divide_up(menu->threads(), INT64_C(1) << halvings_of(arrangement)) : 1;
+}
 
 struct choice {
     unsigned char arrangement;
@@ -63,12 +78,14 @@ struct standing {
 struct size_class {
     _Atomic int32_t countdown;   /* launches that need nothing but `settled` */
     _Atomic int64_t serial_time; /* the best on one thread, roughly */
+    _Atomic int64_t time;        /* the best's; 0 until it is known */
     _Atomic struct choice settled;
     _Atomic bool locked;
 
     bool begun, inspector_is_costly;
     int64_t work; /* of the latest sample */
     int best, measuring;
+    int age; /* see struct summary */
     int64_t launches, checkups;
     int64_t rested, stalled;      /* the launches of the last rest, and the time that they lost to stalls */
     int64_t crowding;             /* what stalls add to a shared run, in parts of CROWDING_UNIT */
@@ -92,6 +109,31 @@ INTERNAL void policy_record_stall(struct size_class *class, int64_t time);
 
 /* `rates` are those of a finished trial. */
 INTERNAL void policy_record_trial(struct size_class *class, const struct sample *sample, const int64_t *rates);
+
+/* Turns a time of a size class into that of a run with this work. */
+INTERNAL int64_t policy_time_for(int64_t time, int64_t work);
+
+/* What the best would take for this work; 0 if that is unknown. */
+INTERNAL int64_t policy_expected_time(const struct size_class *class, int64_t work);
+
+/* Has the best timed again soon, since its time is being compared with that of devices. */
+INTERNAL void policy_check_up(struct size_class *class);
+
+/* Roughly how long its runs have taken in this process. */
+INTERNAL int64_t policy_time_spent(struct size_class *class);
+
+/* What is worth knowing in another process. */
+struct summary {
+    int64_t work;
+    int best, measuring;
+    int age; /* processes in a row that began with a best on fewer than all threads */
+    bool inspector_is_costly;
+    int64_t times[ARRANGEMENTS];
+};
+
+/* False if nothing is known, or if the summary makes no sense or comes too late. */
+INTERNAL bool policy_summarise(struct size_class *class, struct summary *summary);
+INTERNAL bool policy_restore(struct size_class *class, const struct menu *menu, const struct summary *summary);
 
 /* Spaces out the attempts at a guard that keeps failing. All zeros is a new one. Threads that
  * race on it can only misplace an attempt. */

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "cleanup.h"
+#include "commons.h"
 #include "processor.h"
 #include "system.h"
 #include "thread.h"
@@ -23,6 +24,12 @@ enum { UNIT_BITS = 14, UNIT_MASK = (1 << UNIT_BITS) - 1, BUSY = 1 << 28, AWAITED
 _Static_assert(MAX_UNITS < 1 << UNIT_BITS, "a share must fit in its word");
 
 enum { PAUSES_PER_CLOCK = 64 };
+
+/* Helpers sleep in groups, by the logarithm of their seat, so that a launch on a few threads wakes only a few. */
+enum { GROUPS = 8, ALL_GROUPS = (1 << GROUPS) - 1 };
+_Static_assert(MAX_THREADS <= 1 << GROUPS, "each seat needs a group");
+
+extern int omp_in_parallel(void) __attribute__((weak));
 
 /* Waking a thread takes tens of microseconds, so it spins for a few times that before it
  * sleeps. After the first part it also offers its core to anyone who wants it. */
@@ -40,7 +47,7 @@ struct seat {
 
 static struct { // NOLINT(clang-analyzer-optin.performance.Padding): keeps apart what different threads write
     /* Read by idle helpers, and seldom written. */
-    _Atomic uint32_t alarm; /* bit 0: a helper may be asleep; above it, a count of wakings */
+    _Atomic uint32_t alarm; /* a bit for each group that may have a sleeper; above them, a count of wakings */
     _Atomic bool stopping;
 
     _Alignas(2 * CACHE_LINE) _Atomic uintptr_t owner; /* a thread, or 0 */
@@ -132,17 +139,19 @@ static bool spin_for_news(struct seat *seat)
  * alarm. So at least one of them sees the other. */
 static void sleep_until_news(struct seat *seat)
 {
-    uint32_t alarm = atomic_fetch_or(&pool.alarm, 1) | 1;
+    uint32_t group = 1U << floor_log2(seat - pool.seats);
+    uint32_t alarm = atomic_fetch_or(&pool.alarm, group) | group;
     if (!has_news(seat))
-        sys_wait(&pool.alarm, alarm);
+        sys_wait_in_groups(&pool.alarm, alarm, group);
 }
 
-static void wake_helpers(void)
+static void wake_helpers(int seats)
 {
     atomic_thread_fence(memory_order_seq_cst);
-    if (LOAD_RELAXED(pool.alarm) & 1) {
-        atomic_fetch_add(&pool.alarm, 1);
-        sys_wake_all(&pool.alarm);
+    uint32_t groups = LOAD_RELAXED(pool.alarm) & ((2U << floor_log2(max64(seats - 1, 1))) - 1);
+    if (groups) {
+        atomic_fetch_add(&pool.alarm, ALL_GROUPS + 1 - groups); /* only the owner clears them */
+        sys_wake_groups(&pool.alarm, groups);
     }
 }
 
@@ -203,6 +212,8 @@ static void disown(void)
 
 static void start_helpers(int wanted)
 {
+    if (!commons_has_joined())
+        commons_join();
     pool.process = syscall(SYS_getpid);
     for (int seat = pool.helpers + 1; seat <= wanted; seat++) {
         if (!thread_start(&pool.threads[seat], helper_main, &pool.seats[seat]))
@@ -216,7 +227,7 @@ static void stop_helpers(void)
 {
     if (pool.helpers > 0 && pool.process == syscall(SYS_getpid)) {
         atomic_store(&pool.stopping, true);
-        wake_helpers();
+        wake_helpers(MAX_THREADS);
         for (int seat = 1; seat <= pool.helpers; seat++)
             thread_join(&pool.threads[seat]);
         atomic_store(&pool.stopping, false);
@@ -242,7 +253,8 @@ static void caller_ends(void *unused)
     }
 }
 
-/* Both pthread_create and pthread_setspecific may call malloc, which a signal handler must not. */
+/* pthread_create, pthread_setspecific and a thread's first call into OpenMP may all call malloc, which a signal
+ * handler must not. */
 static bool enrol_caller(void)
 {
     enum { KEYS_WITHOUT_MALLOC = 32 };
@@ -252,16 +264,17 @@ static bool enrol_caller(void)
         return false;
     if (pthread_getspecific(pool.key))
         return true;
-    if ((pool.key >= KEYS_WITHOUT_MALLOC && sys_maybe_in_signal_handler()) || pthread_setspecific(pool.key, &pool) != 0)
+    bool may_allocate = pool.key >= KEYS_WITHOUT_MALLOC || omp_in_parallel;
+    if ((may_allocate && sys_maybe_in_signal_handler()) || pthread_setspecific(pool.key, &pool) != 0)
         return false;
     atomic_fetch_add(&pool.callers, 1);
     return true;
 }
 
 /* How many of the seats wanted have a thread, once those that can be started are. */
-static int fill_seats(int wanted)
+static int fill_seats(int wanted, bool polite)
 {
-    if (pool.closed || !enrol_caller())
+    if (pool.closed || !enrol_caller() || (polite && omp_in_parallel && omp_in_parallel()))
         return 1;
     if (pool.helpers < wanted - 1 && sys_now() >= pool.next_start) {
         bool unsafe = sys_maybe_in_signal_handler();
@@ -273,23 +286,47 @@ static int fill_seats(int wanted)
     return (int)min64(wanted, pool.helpers + 1);
 }
 
-static void deal(struct task *task, int seats)
+static void deal(struct task *task, int from, int seats)
 {
     for (int number = 0; number < seats; number++) {
         struct seat *seat = &pool.seats[number];
-        uint32_t first = (uint32_t)(task->units * number / seats);
-        uint32_t end = (uint32_t)(task->units * (number + 1) / seats);
+        uint32_t first = (uint32_t)(from + (task->units - from) * number / seats);
+        uint32_t end = (uint32_t)(from + (task->units - from) * (number + 1) / seats);
         seat->task = task;
         seat->seats = seats;
         atomic_store_explicit(&seat->word, first | end << UNIT_BITS, memory_order_release);
     }
-    wake_helpers();
+    wake_helpers(seats);
+}
+
+/* What a caller holds. */
+struct tenancy {
+    volatile bool owner;
+    volatile int cores;
+    _Atomic int *volatile count; /* that they are in */
+};
+
+static void hold_cores(struct tenancy *tenancy, int cores)
+{
+    if (!tenancy->cores)
+        tenancy->count = commons_cores();
+    int more = cores - tenancy->cores;
+    if (more)
+        atomic_fetch_add_explicit(tenancy->count, more, memory_order_relaxed);
+    tenancy->cores = cores;
+}
+
+static int free_cores(const struct task *task, const struct tenancy *tenancy)
+{
+    return task->cores ? task->cores - LOAD_RELAXED(*commons_cores()) + tenancy->cores : task->seats;
 }
 
 /* The caller is leaving without a return, so the task's memory is about to go. */
-static void abandon(void *owned)
+static void abandon(void *argument)
 {
-    if (!*(volatile bool *)owned)
+    struct tenancy *tenancy = argument;
+    hold_cores(tenancy, 0);
+    if (!tenancy->owner)
         return;
     for (int seat = 0; seat <= pool.helpers; seat++)
         atomic_fetch_and(&pool.seats[seat].word, BUSY | AWAITED);
@@ -298,24 +335,42 @@ static void abandon(void *owned)
     disown();
 }
 
-struct pool_outcome pool_run(struct task *task)
+static struct pool_outcome run_as_owner(struct task *task, int from, int seats, struct tenancy *tenancy)
 {
-    int seats = (int)min64(task->seats, task->units);
-    if (seats < 2 || !try_to_own()) {
-        for (int unit = 0; unit < task->units; unit++)
-            task->run(task, 0, unit, unit + 1);
-        return (struct pool_outcome){0};
-    }
-    volatile bool owned = true;
-    cleanup_record cleanup;
-    cleanup_push(&cleanup, abandon, (void *)&owned);
-    seats = fill_seats(seats);
-    deal(task, seats);
-    struct pool_outcome outcome = {.helped = work_until_empty(task, 0, seats) < task->units};
+    tenancy->owner = true;
+    seats = fill_seats(seats, task->cores);
+    hold_cores(tenancy, seats);
+    deal(task, from, seats);
+    struct pool_outcome outcome = {.helped = work_until_empty(task, 0, seats) < task->units - from};
     for (int seat = 1; seat < seats; seat++)
         outcome.stalled += await_helper(&pool.seats[seat]);
-    owned = false;
+    tenancy->owner = false;
     disown();
+    return outcome;
+}
+
+/* A caller that has to begin alone takes the pool for the rest as soon as it is free. */
+struct pool_outcome pool_run(struct task *task)
+{
+    struct pool_outcome outcome = {0};
+    if (task->seats < 2 || task->units < 2) {
+        for (int unit = 0; unit < task->units; unit++)
+            task->run(task, 0, unit, unit + 1);
+        return outcome;
+    }
+    struct tenancy tenancy = {0};
+    cleanup_record cleanup;
+    cleanup_push(&cleanup, abandon, &tenancy);
+    for (int unit = 0; unit < task->units; unit++) {
+        int seats = (int)min64(min64(task->seats, task->units - unit), free_cores(task, &tenancy));
+        if (seats >= 2 && try_to_own()) {
+            outcome = run_as_owner(task, unit, seats, &tenancy);
+            break;
+        }
+        hold_cores(&tenancy, 1);
+        task->run(task, 0, unit, unit + 1);
+    }
+    hold_cores(&tenancy, 0);
     cleanup_pop(&cleanup);
     return outcome;
 }
@@ -326,7 +381,7 @@ static void before_fork(void)
 {
     if (!owned_by_this_thread())
         return;
-    wake_helpers();
+    wake_helpers(MAX_THREADS);
     for (int seat = 1; seat <= pool.helpers; seat++) {
         while (units_left(atomic_load(&pool.seats[seat].word)) > 0)
             sys_yield();
@@ -342,6 +397,7 @@ static void in_child_of_fork(void)
         disown();
     }
     pool.helpers = 0;
+    atomic_store(commons_cores(), 0);
     atomic_store(&pool.stopping, false);
     atomic_store(&pool.callers, pool.has_key && pthread_getspecific(pool.key));
 }

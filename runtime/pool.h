@@ -11,6 +11,7 @@ struct task {
     void (*run)(struct task *task, int seat, int first, int end);
     int units; /* from 1 to MAX_UNITS */
     int seats; /* the most threads to use, from 1 to MAX_THREADS */
+    int cores; /* unless 0, it takes only those of so many that other launches and OpenMP leave free */
 };
 
 struct pool_outcome {
@@ -18,8 +19,8 @@ struct pool_outcome {
     int64_t stalled; /* nanoseconds of long waits for those, with nothing left to take */
 };
 
-/* Runs every unit once. It cannot fail: if the pool is busy or has no threads, the caller does
- * them all. May change errno. */
+/* Runs every unit once. It cannot fail: while the pool is busy or has no threads, the caller works
+ * alone. May change errno. */
 INTERNAL struct pool_outcome pool_run(struct task *task);
 
 /* Readies the pool for fork. Not safe in a signal handler. */

@@ -73,6 +73,14 @@ static inline int processor_isa(void)
     return (ebx & avx512) == avx512 && (eax & zmm_saved) == zmm_saved ? XCC_ISA_AVX512 : XCC_ISA_AVX2;
 }
 
+/* Its family, model and stepping. */
+static inline int64_t processor_model(void)
+{
+    unsigned registers[4] = {0};
+    __cpuid(1, registers[0], registers[1], registers[2], registers[3]);
+    return registers[0];
+}
+
 #elif defined(__aarch64__)
 
 enum { FP_TRAP_ENABLES = 0x9f00 };
@@ -107,6 +115,12 @@ static inline void spin_pause(void)
 static inline int processor_isa(void)
 {
     return XCC_ISA_BASE;
+}
+
+/* Cores of one machine may differ, so none stands for it. */
+static inline int64_t processor_model(void)
+{
+    return -1;
 }
 
 #else

@@ -1,7 +1,7 @@
 /* A worker's *fair tile* is the one that it would finish just as the others finish everything else. It takes the
  * tile that suits it best, but at most half the fair one. So tiles shrink towards the end, and a guess that is
- * wrong by a factor of two, as at the heavy end of a triangle, delays nobody. Once halving would leave mostly
- * overhead it takes the fair tile whole, and that is its last. */
+ * wrong by a factor of two, as at the heavy end of a triangle, delays nobody. Once two halves would take a
+ * fifth longer, it takes the fair tile whole, and that is its last. */
 #include "queue.h"
 
 /* A curve starts at this fraction of the loop, or at this much work. */
@@ -10,8 +10,13 @@ enum { FIRST_FRACTION = 1 << 12, FIRST_DEVICE_WORK = 1 << 16 };
 /* The CPU's tile is a slice for all its threads, and ends in a barrier. It should be long enough to hide that,
  * and short enough that a device which has become ready is soon put to work. */
 enum { SLICE_QUANTA = 8, SLICE_FRACTION = 32 };
+
+enum { NEARBY_FRACTION = 16 };
 #define SHORT_SLICE (100 * MICROSECOND)
 #define LONG_SLICE (25 * MILLISECOND)
+
+/* Bytes a nanosecond from which a loop may be bound by memory. */
+enum { THREAD_BANDWIDTH = 4, MEMORY_BANDWIDTH = 16 };
 
 void queue_open(struct queue *queue, struct curve *curves, int64_t iteration_work)
 {
@@ -42,8 +47,9 @@ static int64_t slice_size(const struct queue *queue)
         return curve->least;
     int64_t top = capped_product(curve->least, INT64_C(1) << (curve->known - 1));
     int64_t time = curve_latency(curve, top);
+    int64_t quanta = queue->expecting ? SLICE_QUANTA / 4 : SLICE_QUANTA;
     int64_t size = max64(min64(queue->count / SLICE_FRACTION, scaled(top, LONG_SLICE, time)),
-                         max64(scaled(top, SHORT_SLICE, time), capped_product(queue->quantum, SLICE_QUANTA)));
+                         max64(scaled(top, SHORT_SLICE, time), capped_product(queue->quantum, quanta)));
     return min64(size, capped_product(top, 2));
 }
 
@@ -101,13 +107,18 @@ static int64_t fair_size(const struct queue *queue, int worker, int64_t most, in
     return low;
 }
 
-/* The host's side of the copies takes a core from the CPU, which would do more with it. */
+/* The host's side of the copies takes a core from the CPU, which may do more with it. It also takes the memory's
+ * bandwidth, and a CPU that gets through the same bytes at many GB/s is likely to be short of that. */
 static bool costs_more_than_it_does(const struct queue *queue, int device, int64_t now)
 {
     const struct curve *curve = &queue->curves[device];
     if (queue->forced || !(queue->active & CPU_CREW) || !queue->curves[CPU_WORKER].known || curve_is_rising(curve))
         return false;
     struct prospect cpu = prospect_of(queue, CPU_WORKER, now);
+    const struct taker *taker = &queue->takers[device];
+    int64_t streaming = min64((int64_t)THREAD_BANDWIDTH * queue->threads, MEMORY_BANDWIDTH);
+    if (queue->cautious && taker->size && taker->bytes / streaming > scaled(cpu.time, taker->size, cpu.size))
+        return true;
     int64_t size = curve_knee(curve);
     int64_t transfer = curve->points[floor_log2(size / curve->least)].transfer;
     return transfer / 2 > scaled(capped_product(cpu.time, queue->threads), size, cpu.size);
@@ -121,8 +132,11 @@ static int64_t balanced_size(const struct queue *queue, int worker, int64_t want
     if (worker != CPU_WORKER && costs_more_than_it_does(queue, worker, now))
         return 0;
     int64_t fair = fair_size(queue, worker, min64(capped_product(wanted, 2), queue_length(queue)), now);
-    bool worth_halving = curve_latency(curve, fair / 2) / 2 >= curve_latency(curve, 1);
-    return min64(wanted, worth_halving ? fair / 2 : fair);
+    int64_t whole = curve_latency(curve, fair);
+    bool worth_halving = curve_latency(curve, fair / 2) <= whole / 2 + whole / 10;
+    if (curve_is_rising(curve) && worker != CPU_WORKER)
+        return min64(wanted, worth_halving && fair < wanted ? fair / 2 : fair);
+    return worth_halving ? min64(wanted, fair / 2) : fair;
 }
 
 int64_t queue_offer(const struct queue *queue, int worker, int64_t now)
@@ -133,7 +147,7 @@ int64_t queue_offer(const struct queue *queue, int worker, int64_t now)
     crew_set others = (queue->active | queue->owed) & ~crew_of(worker);
     int64_t size = length;
     if (worker != CPU_WORKER)
-        size = curve_next_size(&queue->curves[worker], queue->takers[worker].previous);
+        size = curve_next_size(&queue->curves[worker], queue->takers[worker].previous, length);
     else if (others || queue->expecting)
         size = slice_size(queue);
     size = balanced_size(queue, worker, min64(size, length), now);
@@ -168,16 +182,41 @@ bool queue_take(struct queue *queue, int worker, int64_t most, int64_t now, stru
     return true;
 }
 
-void queue_report(struct queue *queue, int worker, int64_t size, const struct tile_cost *cost, int64_t now)
+/* Density belongs to a part of the loop, not to a worker. One whose last tile lies far back would misjudge its speed
+ * against the others, so it takes the density that was found further on. */
+static void pass_on_density(struct queue *queue, int worker)
+{
+    struct curve *own = &queue->curves[worker];
+    FOR_EACH_WORKER (other, curve_is_seasoned(own) ? queue->active : 0) {
+        struct curve *theirs = &queue->curves[other];
+        int64_t lead = queue->takers[worker].middle - queue->takers[other].middle;
+        if (!curve_is_seasoned(theirs) || !queue->takers[other].size)
+            continue;
+        if (lead > queue->count / NEARBY_FRACTION)
+            theirs->density = own->density;
+        else if (-lead > queue->count / NEARBY_FRACTION)
+            own->density = theirs->density;
+    }
+}
+
+void queue_failed(struct queue *queue, int worker, int64_t size)
+{
+    queue->takers[worker].flying -= size;
+}
+
+void queue_done(struct queue *queue, int worker, struct range tile, struct tile_cost cost, int64_t bytes, int64_t now)
 {
     struct taker *taker = &queue->takers[worker];
     struct curve *curve = &queue->curves[worker];
+    int64_t size = tile.high - tile.low;
     taker->flying -= size;
-    if (!cost)
-        return;
+    taker->size = size;
+    taker->middle = tile.low + size / 2;
+    taker->bytes = bytes;
     int known = curve->known;
-    curve_record(curve, size, *cost);
-    queue->learned |= worker != CPU_WORKER && curve->known > known;
+    curve_record(curve, size, cost);
+    queue->learned |= worker != CPU_WORKER && curve->known > known && curve_is_rising(curve);
+    pass_on_density(queue, worker);
     taker->since = now;
     taker->until = capped_sum(now, curve_occupancy(curve, taker->flying));
 }

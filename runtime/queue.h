@@ -7,9 +7,10 @@
 #include "curve.h"
 
 struct taker {
-    int64_t previous;     /* the size of its latest tile */
-    int64_t flying;       /* iterations that it has taken and not reported */
-    int64_t since, until; /* when it began on those, and when it should be done */
+    int64_t previous;            /* the size of its latest tile */
+    int64_t size, middle, bytes; /* of the latest that it has finished, and what that moved */
+    int64_t flying;              /* iterations that it has taken and not reported */
+    int64_t since, until;        /* when it began on those, and when it should be done */
 };
 
 struct queue {
@@ -19,9 +20,10 @@ struct queue {
     int threads;
     bool forced;     /* two tiles at least, and no worker is sent away for being slow */
     bool expecting;  /* more workers may come, so the CPU must not take all that is left */
+    bool cautious;   /* nobody knows yet whether devices help, and the run is too long to find out by trying */
     crew_set active; /* those that are taking tiles; the caller keeps it */
     crew_set owed;   /* those that get a tile whatever it costs */
-    bool learned;    /* a device's curve has gained a point */
+    bool learned;    /* a device's curve has gained a point, and is still rising */
     struct curve *curves;
     struct taker takers[MAX_WORKERS];
 };
@@ -36,7 +38,9 @@ INTERNAL int64_t queue_offer(const struct queue *queue, int worker, int64_t now)
 /* Takes that tile, or its first `most` iterations. False if there is none. */
 INTERNAL bool queue_take(struct queue *queue, int worker, int64_t most, int64_t now, struct range *tile);
 
-/* Reports some iterations that were taken. `cost` is null if they failed. */
-INTERNAL void queue_report(struct queue *queue, int worker, int64_t size, const struct tile_cost *cost, int64_t now);
+/* Each reports some iterations that were taken. */
+INTERNAL void queue_done(struct queue *queue, int worker, struct range tile, struct tile_cost cost, int64_t bytes,
+                         int64_t now);
+INTERNAL void queue_failed(struct queue *queue, int worker, int64_t size);
 
 #endif

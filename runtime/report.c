@@ -3,7 +3,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "explain.h"
 #include "fleet.h"
+#include "offload.h"
 #include "output.h"
 #include "tally.h"
 #include "timers.h"
@@ -53,7 +55,7 @@ static void summarise_workers(struct text *text, const struct loop_state *state)
     }
 }
 
-static void add_summary(struct text *text, const struct loop_state *state)
+static void add_summary(struct text *text, struct loop_state *state)
 {
     text_add(text, "xcc: ");
     text_add_location(text, state->loop->info);
@@ -69,6 +71,8 @@ static void add_summary(struct text *text, const struct loop_state *state)
     text_add_field(text, " (guard failures ", LOAD_RELAXED(state->counters[GUARD_FAILURES]));
     text_add(text, ")");
     summarise_workers(text, state);
+    text_add(text, "; why: ");
+    explain_loop(text, state);
     text_add(text, "\n");
 }
 
@@ -134,8 +138,47 @@ static void add_faults(struct text *text, const struct loop_state *state)
     text_add(text, "}");
 }
 
-static void add_loop(struct text *text, const struct loop_state *state)
+static void add_speedup(struct text *text, struct loop_state *state)
 {
+    int64_t thousandths = explain_speedup(state);
+    text_add(text, thousandths ? ", \"speedup\": " : ", \"speedup\": null");
+    if (thousandths)
+        text_add_decimal(text, thousandths, 3);
+}
+
+static void add_curve(struct text *text, const struct curve *curve)
+{
+    for (int point = 0; point < curve->known; point++) {
+        text_add_field(text, point ? "], [" : "[[", capped_product(curve->least, INT64_C(1) << point));
+        text_add(text, ", ");
+        text_add_decimal(text, curve->points[point].transfer, 9);
+        text_add(text, ", ");
+        text_add_decimal(text, curve->points[point].compute, 9);
+    }
+    text_add(text, "]]");
+}
+
+static void add_curves(struct text *text, const struct loop_state *state)
+{
+    text_add(text, ", \"curves\": {");
+    if (claim_devices()) {
+        const struct site *site = site_busiest(state->sites);
+        for (int worker = 0, listed = 0; site && worker < MAX_WORKERS; worker++) {
+            if (site->curves[worker].known) {
+                add_worker_key(text, worker, listed++);
+                add_curve(text, &site->curves[worker]);
+            }
+        }
+        unclaim_devices();
+    }
+    text_add(text, "}");
+}
+
+static void add_loop(struct text *text, struct loop_state *state)
+{
+    char words[1024];
+    struct text why = text_in(words, sizeof words);
+    explain_loop(&why, state);
     const struct xcc_loop_info *info = state->loop->info;
     text_add(text, "{\"file\": ");
     text_add_json(text, info->file);
@@ -158,6 +201,10 @@ static void add_loop(struct text *text, const struct loop_state *state)
     add_by_worker(text, state, "bytes_up", BYTES_UP);
     add_by_worker(text, state, "bytes_down", BYTES_DOWN);
     add_faults(text, state);
+    text_add(text, ", \"why\": ");
+    text_add_json(text, words);
+    add_speedup(text, state);
+    add_curves(text, state);
     timers_add_fields(text, info);
     text_add(text, ", \"kernels\": [");
     add_kernels(text, state);
@@ -166,7 +213,7 @@ static void add_loop(struct text *text, const struct loop_state *state)
 
 static void add_loops(struct text *text, bool follows)
 {
-    for (const struct loop_state *state = loop_latest(); state; state = state->earlier, follows = true) {
+    for (struct loop_state *state = loop_latest(); state; state = state->earlier, follows = true) {
         text_add(text, follows ? ",\n" : "\n");
         add_loop(text, state);
     }
@@ -187,7 +234,7 @@ void report_write(const struct settings *settings)
         return;
     char buffer[512];
     struct text message = text_for_file(buffer, sizeof buffer, STDERR_FILENO);
-    for (const struct loop_state *state = loop_latest(); state; state = state->earlier)
+    for (struct loop_state *state = loop_latest(); state; state = state->earlier)
         add_summary(&message, state);
     text_add(&message, loop_latest() ? "" : "xcc: no loop was launched\n");
     text_flush(&message);

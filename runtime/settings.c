@@ -197,6 +197,18 @@ static void read_store_path(struct settings *settings)
     }
 }
 
+static uint64_t hash_driver_variables(void)
+{
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "VK_DRIVER_FILES",
+                                        "VK_ICD_FILENAMES"};
+    uint64_t hash = HASH_START;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *value = getauxval(AT_SECURE) ? NULL : getenv(names[i]);
+        hash = hash_text(hash, value ? value : "unset"); /* an empty one hides every device */
+    }
+    return hash;
+}
+
 __attribute__((noinline)) static void read_settings(struct settings *settings)
 {
     static const char *const checks[] = {"none", "shuffle", "verify"};
@@ -208,6 +220,8 @@ __attribute__((noinline)) static void read_settings(struct settings *settings)
     settings->report = read_report(settings->report_path);
     settings->traced = read_path(settings->trace_path, "XCC_TRACE", "");
     read_store_path(settings);
+    settings->library_path = variable("LD_LIBRARY_PATH");
+    settings->driver_variables = hash_driver_variables();
     settings->process = syscall(SYS_getpid);
 }
 

@@ -38,6 +38,9 @@ struct settings {
     char report_path[PATH_ROOM], trace_path[PATH_ROOM];
     char store_path[PATH_ROOM]; /* empty if there is none */
     bool store_was_named;       /* by XCC_SETTINGS_DIR */
+
+    const char *library_path;  /* LD_LIBRARY_PATH, or null */
+    uint64_t driver_variables; /* a hash of those that decide which devices the drivers show */
 };
 
 /* Null while another thread, or code that a signal interrupted, is reading them. */

@@ -45,6 +45,7 @@ struct share {
     _Atomic uint32_t news;      /* counts what the caller may be waiting for */
     _Atomic crew_set attending; /* those whose attendants are at work */
     _Atomic bool abandoned;
+    int64_t deadline;   /* for the CPU to join in */
     int64_t error_from; /* the first iteration of the slice that set job->error */
 
     /* Under the lock. */
@@ -110,7 +111,8 @@ static void deal_at_random(struct share *share)
     int worker = MAX_WORKERS - 1;
     for (int piece = 0; piece < pieces; piece++) {
         int64_t most = left->high - left->low - (pieces - 1 - piece);
-        int64_t size = random_below(&state, piece == first_large ? most : min64(divide_up(most, 4), 2 * XCC_GROUP_SIZE));
+        int64_t size =
+            random_below(&state, piece == first_large ? most : min64(divide_up(most, 4), 2 * XCC_GROUP_SIZE));
         size = piece == pieces - 1 ? most : min64(size | 1, most);
         worker = crew_next(crew, worker + 1) < MAX_WORKERS ? crew_next(crew, worker + 1) : crew_next(crew, 0);
 
@@ -158,7 +160,7 @@ static void attendant_is_done(struct tile_source *source, struct range tile, con
         job->info->drain(job->frame, bins);
     struct tile_cost cost = {times->upload + times->download, times->compute};
     if (!is_shuffled(share))
-        queue_report(&share->queue, attendant->worker, tile.high - tile.low, &cost, sys_now());
+        queue_done(&share->queue, attendant->worker, tile, cost, times->bytes_up + times->bytes_down, sys_now());
     bool cpu_waits = share->queue.active & CPU_CREW && !share->queue.takers[CPU_WORKER].flying;
     share_unlock(share);
     tally_tile(share->sharing->state, attendant->worker, tile);
@@ -177,7 +179,7 @@ static void attendant_has_failed(struct tile_source *source, struct range tile, 
         if (filed) {
             share->errands[share->errand_count++] = (struct errand){tile, CPU_WORKER};
             if (!is_shuffled(share))
-                queue_report(&share->queue, attendant->worker, tile.high - tile.low, NULL, 0);
+                queue_failed(&share->queue, attendant->worker, tile.high - tile.low);
             attendant->failures++;
             if (fault == FAULT_LOST || fault == FAULT_WATCHDOG || fault == FAULT_FORKED)
                 share->sharing->lost |= crew_of(attendant->worker);
@@ -261,8 +263,8 @@ static void run_on_cpu(struct share *share, struct range tile, bool from_queue)
     slice.expected = scaled(share->slice->expected, tile.high - tile.low, share->queue.count);
     slice.folded = true;
     if (sharing->curves[CPU_WORKER].known)
-        slice.expected = capped_product(curve_latency(&sharing->curves[CPU_WORKER], tile.high - tile.low),
-                                        share->queue.threads);
+        slice.expected =
+            capped_product(curve_latency(&sharing->curves[CPU_WORKER], tile.high - tile.low), share->queue.threads);
 
     int error = job->error;
     job->error = 0;
@@ -280,8 +282,18 @@ static void run_on_cpu(struct share *share, struct range tile, bool from_queue)
     share_lock(share, CPU_WORKER);
     ledger_add(&share->ledger, tile, job->partial);
     if (from_queue)
-        queue_report(&share->queue, CPU_WORKER, tile.high - tile.low, &(struct tile_cost){0, end - start}, end);
+        queue_done(&share->queue, CPU_WORKER, tile, (struct tile_cost){0, end - start}, 0, end);
     share_unlock(share);
+}
+
+static void follow_orders(struct share *share)
+{
+    const struct orders *orders = &share->sharing->orders;
+    share->queue.active = orders->crew & CPU_CREW;
+    share->queue.expecting = orders->pending;
+    share->queue.owed = orders->owed;
+    share->queue.cautious = orders->cautious;
+    share->deadline = orders->patience ? capped_sum(sys_now(), orders->patience) : INT64_MAX;
 }
 
 /* No device is at work while orders are pending, so this needs no lock. */
@@ -293,16 +305,13 @@ static void ask_for_orders(struct share *share)
     if (!sharing->orders.pending || !sharing->cpu_iterations || left == 0)
         return;
     sharing->orders = sharing->steer(sharing, left, scaled(sharing->cpu_time, left, sharing->cpu_iterations));
-    sharing->head_start = queue->count - left;
-    queue->expecting = sharing->orders.pending;
-    queue->owed = sharing->owed;
-    queue->active = sharing->orders.crew & CPU_CREW;
+    sharing->head_start = sharing->cpu_time;
+    follow_orders(share);
 }
 
 static void lead_run(struct share *share)
 {
     struct queue *queue = &share->queue;
-    int64_t deadline = share->sharing->patience ? capped_sum(sys_now(), share->sharing->patience) : INT64_MAX;
     for (;;) {
         ask_for_orders(share);
         uint32_t news = atomic_load(&share->news);
@@ -311,7 +320,7 @@ static void lead_run(struct share *share)
         bool alone = !(atomic_load(&share->attending) | hired);
         if (alone)
             queue->owed &= CPU_CREW;
-        if (alone || sys_now() >= deadline)
+        if (alone || sys_now() >= share->deadline)
             queue->active |= CPU_CREW;
         struct range tile = {0};
         bool errand = !hired && take_errand(share, CPU_WORKER, INT64_MAX, &tile);
@@ -326,7 +335,7 @@ static void lead_run(struct share *share)
         else if (alone)
             return;
         else if (!hired)
-            sys_wait_until(&share->news, news, joined ? INT64_MAX : deadline);
+            sys_wait_until(&share->news, news, joined ? INT64_MAX : share->deadline);
     }
 }
 
@@ -363,9 +372,7 @@ void share_run(struct sharing *sharing, const struct slice *slice)
     queue->threads = slice->shared ? slice_threads(slice, cpu_worker()->width()) : 1;
     queue->quantum = capped_product(queue->threads, slice->kernel ? max64(slice->kernel->granule, 1) : 1);
     queue->forced = sharing->forced;
-    queue->expecting = sharing->orders.pending;
-    queue->active = sharing->orders.crew & CPU_CREW;
-    queue->owed = sharing->owed;
+    follow_orders(share);
     queue_open(queue, sharing->curves, job->shape.work / job->shape.count);
     if (is_shuffled(share))
         deal_at_random(share);

@@ -8,7 +8,10 @@
 /* Who is to take tiles. */
 struct orders {
     crew_set crew;
-    bool pending; /* they may change, so ask again after the CPU's next slice */
+    bool pending;     /* they may change, so ask again after the CPU's next slice */
+    bool cautious;    /* see struct queue */
+    crew_set owed;    /* get a tile whatever it costs */
+    int64_t patience; /* after this long the CPU joins in unasked; 0 for never */
 };
 
 struct sharing {
@@ -17,22 +20,21 @@ struct sharing {
     struct curve *curves; /* by worker */
     struct orders orders;
     bool forced;
-    crew_set owed;    /* get a tile whatever it costs */
-    int64_t patience; /* after this long the CPU joins in unasked; 0 for never */
 
     /* Called while orders are pending, with how long the CPU alone would need for the iterations that are left. */
     struct orders (*steer)(struct sharing *sharing, int64_t left, int64_t cpu_time);
 
     /* Results. */
     int64_t cpu_iterations, cpu_time;
-    int64_t head_start; /* iterations that were taken before the last orders came */
+    int64_t head_start; /* how long the CPU worked before the last orders came */
     crew_set absent;    /* devices that were busy, or got no thread */
     crew_set lost;      /* devices that will not work again */
-    bool learned;       /* a device's curve has gained a point */
+    bool learned;       /* a device's curve has gained a point, and is still rising */
 };
 
 /* Runs a slice of a job that the CPU has opened for sharing, and merges its partial results. Whatever no device
- * does, the CPU does as the slice says, in or out of the crew. Not for a signal handler, unless no device is ordered. */
+ * does, the CPU does as the slice says, in or out of the crew. Not for a signal handler, unless no device is ordered.
+ */
 INTERNAL void share_run(struct sharing *sharing, const struct slice *slice);
 
 #endif

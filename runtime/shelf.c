@@ -132,7 +132,8 @@ static void tidy_folder(struct tidying *tidying)
     struct block block = memory_borrow(STORE_ROOM);
     tidying->oldest = INT64_MAX;
     syscall(SYS_lseek, (long)tidying->folder, 0L, (long)SEEK_SET);
-    for (long bytes = 0; block.start && (bytes = syscall(SYS_getdents64, (long)tidying->folder, block.start, block.bytes)) > 0;) {
+    for (long bytes = 0;
+         block.start && (bytes = syscall(SYS_getdents64, (long)tidying->folder, block.start, block.bytes)) > 0;) {
         for (long at = 0; at < bytes; at += ((struct entry *)(block.start + at))->length)
             tidy_file(tidying, ((struct entry *)(block.start + at))->name);
     }

@@ -50,6 +50,16 @@ void sys_wake_all(_Atomic uint32_t *word)
     syscall(SYS_futex, word, (long)FUTEX_WAKE_PRIVATE, (long)INT32_MAX, NULL, NULL, 0L);
 }
 
+void sys_wait_in_groups(_Atomic uint32_t *word, uint32_t expected, uint32_t groups)
+{
+    syscall(SYS_futex, word, (long)FUTEX_WAIT_BITSET_PRIVATE, (long)expected, NULL, NULL, (long)groups);
+}
+
+void sys_wake_groups(_Atomic uint32_t *word, uint32_t groups)
+{
+    syscall(SYS_futex, word, (long)FUTEX_WAKE_BITSET_PRIVATE, (long)INT32_MAX, NULL, NULL, (long)groups);
+}
+
 void sys_yield(void)
 {
     syscall(SYS_sched_yield);

@@ -16,6 +16,11 @@ INTERNAL void sys_unmap(void *start, int64_t bytes);
 INTERNAL void sys_wait(_Atomic uint32_t *word, uint32_t expected);
 INTERNAL void sys_wait_until(_Atomic uint32_t *word, uint32_t expected, int64_t deadline); /* on sys_now's clock */
 INTERNAL void sys_wake_all(_Atomic uint32_t *word);
+
+/* Likewise, but a sleeper is woken only by a mask of groups that meets its own. */
+INTERNAL void sys_wait_in_groups(_Atomic uint32_t *word, uint32_t expected, uint32_t groups);
+INTERNAL void sys_wake_groups(_Atomic uint32_t *word, uint32_t groups);
+
 INTERNAL void sys_yield(void);
 
 /* Readability is the same throughout an aligned block of this many bytes. */

@@ -1,4 +1,5 @@
-/* Signals are blocked throughout both functions, so a handler that jumps away never loses track of a thread. */
+/* Signals are blocked while a thread is started or joined, so a handler that jumps away never loses track of a thread.
+ */
 #include "thread.h"
 
 #include <signal.h>
@@ -53,4 +54,10 @@ void thread_join(struct thread *thread)
     thread->started = false;
     pthread_setcancelstate(cancel_state, &cancel_state);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+void thread_detach(struct thread *thread)
+{
+    pthread_detach(thread->id);
+    thread->started = false;
 }

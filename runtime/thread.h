@@ -1,4 +1,4 @@
-/* The runtime's own threads. Neither function is safe in a signal handler, and neither is a cancellation point. */
+/* The runtime's own threads. None of this is safe in a signal handler, and none is a cancellation point. */
 #ifndef XCC_THREAD_H
 #define XCC_THREAD_H
 
@@ -17,5 +17,8 @@ INTERNAL bool thread_start(struct thread *thread, void *(*function)(void *), voi
 
 /* For a thread that is about to end: no signal is handled meanwhile. Harmless if there is none. */
 INTERNAL void thread_join(struct thread *thread);
+
+/* Instead: it is never waited for. */
+INTERNAL void thread_detach(struct thread *thread);
 
 #endif

@@ -115,7 +115,8 @@ static void add_transfer(struct text *text, const struct trace_event *event, con
     text_add(text, "}}");
 }
 
-/* Only the lengths of a batch's phases are known, so its uploads are drawn at its start and its downloads at its end. */
+/* Only the lengths of a batch's phases are known, so its uploads are drawn at its start and its downloads at its end.
+ */
 static void add_event(struct text *text, const struct trace_event *event, int track)
 {
     const struct tile_times *times = &event->times;

@@ -4,10 +4,12 @@
  *
  * On all threads the highest form leads with a slice, each other form gets a smaller one, and
  * the highest runs another. Iterations may grow or shrink along the loop, so a rival must beat
- * both of the leader's slices, and clearly. */
+ * both of the leader's slices, and clearly. The highest form is also timed on half the
+ * threads, and on a quarter if that did well, but only for later runs to follow up: the start
+ * of a loop is often bound by memory or page faults when the rest is not. */
 #include "trial.h"
 
-enum { MUCH_WORK = 1 << 20, RATE_ITERATIONS = 1 << 10 };
+enum { MUCH_WORK = 1 << 20, RATE_ITERATIONS = 1 << 16 };
 
 #define TELLING_TIME (30 * MICROSECOND) /* a shorter slice shows mostly page faults and overhead */
 #define WORTH_THREADS (300 * MICROSECOND)
@@ -42,6 +44,11 @@ static int shared_if_possible(const struct trial *trial, int form)
     return arrangement_of(form, trial->menu->forced || trial->menu->threads() > 1);
 }
 
+static int leader(const struct trial *trial)
+{
+    return shared_if_possible(trial, top_form(trial));
+}
+
 static void scout(struct trial *trial)
 {
     int64_t granule = min64(trial->menu->granules[top_form(trial)], divide_up(trial->count, 8));
@@ -59,20 +66,32 @@ static void lead(struct trial *trial, enum trial_stage stage)
         set_slice(trial, stage, shared_if_possible(trial, top), size);
 }
 
-/* The next form under `above` whose slice is cheap even if it turns out ten times slower. */
-static void race(struct trial *trial, int above)
+/* The rival after this one, or AS_WRITTEN. */
+static int next_rival(const struct trial *trial, int arrangement)
 {
-    int64_t telling = scaled(TELLING_TIME, RATE_ITERATIONS, trial->rates[top_form(trial)]);
+    int narrower = arrangement + HALVING;
+    bool did_well = trial->rates[arrangement] && trial->rates[arrangement] <= trial->rates[leader(trial)];
+    if (form_of(arrangement) == top_form(trial) && did_well && !trial->menu->forced && narrower < ARRANGEMENTS &&
+        threads_of(trial->menu, narrower) > 1)
+        return narrower;
+    return form_of(arrangement) > 0 ? shared_if_possible(trial, form_of(arrangement) - 1) : AS_WRITTEN;
+}
+
+/* The next rival whose slice is cheap even if it turns out ten times slower. */
+static void race(struct trial *trial)
+{
+    int64_t telling = scaled(TELLING_TIME, RATE_ITERATIONS, trial->rates[leader(trial)]);
     /* A form that works in cache blocks may be fifty times as fast as the plain loop. */
     int64_t plain_share = trial->menu->granules[top_form(trial)] > WIDEST_GANG ? 2048 : 64;
-    for (int form = above - 1; form >= 0; form--) {
-        int64_t size = shared_size(trial, form, max64(trial->count / 1024, telling));
-        if (size <= iterations_left(trial) / (form == 0 ? plain_share : 16)) {
-            set_slice(trial, TRIAL_RIVAL, shared_if_possible(trial, form), size);
+    for (int rival = next_rival(trial, trial->arrangement); rival != AS_WRITTEN; rival = next_rival(trial, rival)) {
+        int64_t size = shared_size(trial, form_of(rival), max64(trial->count / 1024, telling));
+        int64_t share = form_of(rival) == 0 ? plain_share : 16;
+        if (size <= iterations_left(trial) / (halvings_of(rival) ? 64 : share)) {
+            set_slice(trial, TRIAL_RIVAL, rival, size);
             return;
         }
     }
-    if (above == top_form(trial))
+    if (trial->stage == TRIAL_LEAD)
         set_slice(trial, TRIAL_REST, trial->arrangement, INT64_MAX);
     else
         lead(trial, TRIAL_LEAD_AGAIN);
@@ -80,15 +99,15 @@ static void race(struct trial *trial, int above)
 
 static void run_the_rest(struct trial *trial)
 {
-    int winner = top_form(trial);
+    int winner = leader(trial);
     int64_t bar = trial->rates[winner] / 5 * 4;
-    for (int form = 0; form < top_form(trial); form++) {
-        if (trial->rates[form] && trial->rates[form] < bar) {
-            winner = form;
-            bar = trial->rates[form];
+    for (int rival = 0; rival <= HALVING; rival++) {
+        if (trial->rates[rival] && trial->rates[rival] < bar) {
+            winner = rival;
+            bar = trial->rates[rival];
         }
     }
-    set_slice(trial, TRIAL_REST, shared_if_possible(trial, winner), INT64_MAX);
+    set_slice(trial, TRIAL_REST, winner, INT64_MAX);
 }
 
 void trial_start(struct trial *trial, const struct menu *menu, int64_t count, int64_t work)
@@ -113,7 +132,6 @@ void trial_advance(struct trial *trial, int64_t time)
     int64_t size = trial->iterations.high - trial->iterations.low;
     int64_t time_left = scaled(time, iterations_left(trial), size);
     int64_t rate = max64(scaled(time, RATE_ITERATIONS, size), 1);
-    int form = form_of(trial->arrangement);
     if (iterations_left(trial) == 0) {
         set_slice(trial, TRIAL_REST, trial->arrangement, 0);
     } else if (trial->stage == TRIAL_SCOUT) {
@@ -122,11 +140,11 @@ void trial_advance(struct trial *trial, int64_t time)
         else
             scout(trial);
     } else if (trial->stage == TRIAL_RIVAL || (trial->stage == TRIAL_LEAD && time_left >= WORTH_RACING)) {
-        trial->rates[form] = rate;
-        race(trial, form);
+        trial->rates[trial->arrangement] = rate;
+        race(trial);
     } else {
         if (trial->stage == TRIAL_LEAD_AGAIN)
-            trial->rates[form] = min64(trial->rates[form], rate);
+            trial->rates[trial->arrangement] = min64(trial->rates[trial->arrangement], rate);
         run_the_rest(trial);
     }
 }

@@ -12,7 +12,7 @@ struct trial {
     struct range iterations;
     int arrangement;
 
-    int64_t rates[MAX_FORMS]; /* each form's time for some fixed number of iterations, or 0 */
+    int64_t rates[ARRANGEMENTS]; /* each one's time for some fixed number of iterations, or 0 */
     const struct menu *menu;
     int64_t count;
     enum trial_stage stage;

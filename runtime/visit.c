@@ -1,15 +1,31 @@
+/* A list that forces every member onto one device holds the data there throughout. Under `auto` a visit is timed in
+ * laps of doubling length, and after each residence.c says where it is to go on. A stay that can gain nothing clears
+ * `wanted`, and from then on costs the host one comparison. */
 #include "visit.h"
 
+#include "census.h"
 #include "fleet.h"
+#include "learned.h"
 #include "offload.h"
+#include "starter.h"
 #include "system.h"
 #include "tally.h"
+
+enum { TINY_VISITS = 16 };
+
+#define LONG_LAP (25 * MILLISECOND)
 
 /* What is kept in a visit's `notes`. */
 struct __attribute__((may_alias)) visit_notes {
     struct loop_state *member; /* the latest to run on the device: copies and faults are put down to it */
-    int worker;
-    bool interruptible; /* the program has signal handlers */
+    bool interruptible;        /* the program has signal handlers */
+    bool timed;                /* under `auto` */
+    struct stint stint;
+
+    struct residence *residence; /* null until the first launch */
+    int64_t work;                /* of the visit so far */
+    int64_t lap_start, lap_work;
+    int64_t lap_launches, launches_left;
 };
 _Static_assert(sizeof(struct visit_notes) <= sizeof((struct visit *)NULL)->notes, "they must fit");
 
@@ -24,12 +40,14 @@ static bool give_up_stay(struct xcc_stay *stay)
     return false;
 }
 
-/* Not for a signal handler. */
 static bool hold_on(struct visit *visit, int worker)
 {
-    notes_of(visit)->worker = worker;
-    notes_of(visit)->interruptible = sys_has_signal_handlers();
-    return stay_hold(visit, fleet_device(worker));
+    struct visit_notes *notes = notes_of(visit);
+    notes->interruptible = sys_has_signal_handlers();
+    if ((notes->interruptible && sys_maybe_in_signal_handler()) || !stay_hold(visit, fleet_device(worker)))
+        return false;
+    notes->stint.home = worker;
+    return true;
 }
 
 /* The one device that all the members are forced onto, if there is one. A member that it cannot run is declined. */
@@ -40,30 +58,160 @@ static crew_set forced_device(const struct xcc_stay_info *info)
         struct loop_state *state = loop_state_of(info->members[k]);
         if (!state || state->workers->cpu || !state->workers->count)
             return 0;
-        if (offload_is_possible(state))
-            able |= offload_ready(state, atomic_load(&state->listed));
+        if (offload_is_possible(state) && !offload_is_tired(state))
+            able |= loop_ready(state, atomic_load(&state->listed));
     }
     return is_one_worker(able) ? able : 0;
+}
+
+static bool may_find_home(const struct xcc_stay_info *info)
+{
+    for (int k = 0; k < info->member_count; k++) {
+        struct loop_state *state = loop_state_of(info->members[k]);
+        if (!state || !offload_is_plausible(state))
+            return false;
+    }
+    return true;
 }
 
 /* A check is about tiles, so it gets them. */
 bool visit_begins(struct visit *visit)
 {
     const struct settings *settings = settings_get();
+    const struct xcc_stay_info *info = visit->stay->info;
     if (!settings)
         return false;
-    if (settings->check != CHECK_OFF || settings->workers.setting != WORKERS_LISTED ||
-        visit->stay->info->abi_version > XCC_ABI_VERSION)
+    struct loop_state *first = info->member_count > 0 ? loop_state_of(info->members[0]) : NULL;
+    if (settings->check != CHECK_OFF || !first)
         return give_up_stay(visit->stay);
+    if (first->workers->setting == WORKERS_AUTO) {
+        notes_of(visit)->timed = true;
+        return may_find_home(info) || give_up_stay(visit->stay);
+    }
     if (sys_maybe_in_signal_handler())
         return false;
-    crew_set device = forced_device(visit->stay->info);
+    crew_set device = forced_device(info);
     return device ? hold_on(visit, crew_next(device, 0)) : give_up_stay(visit->stay);
+}
+
+static void predict_home(struct residence *residence, const struct xcc_stay_info *info, int device)
+{
+    struct tile_cost round = {0};
+    int64_t work = 0;
+    for (int k = 0; k < info->member_count; k++) {
+        const struct site *site = site_busiest(loop_state_of(info->members[k])->sites);
+        struct tile_cost cost = site ? site_cost_on(site, device) : (struct tile_cost){0};
+        if (!cost.compute)
+            continue;
+        round = (struct tile_cost){capped_sum(round.transfer, cost.transfer), capped_sum(round.compute, cost.compute)};
+        work = capped_sum(work, site->work);
+    }
+    if (work > residence->round / 4)
+        residence_predict(residence, device, round, work);
+}
+
+/* Returns the home to go on in: the one that is wanted if that is ready, and else none. */
+static int choose_home(struct visit *visit, struct stay_state *stay)
+{
+    const struct visit_notes *notes = notes_of(visit);
+    struct residence *residence = notes->residence;
+    const struct xcc_stay_info *info = visit->stay->info;
+    const struct census *census = census_known();
+    if (!residence_is_heavy(residence))
+        return NO_HOME;
+    crew_set devices = census ? devices_in(~(crew_set)0) : 0;
+    crew_set ready = devices;
+    struct venture venture = {
+        .threads = cpu_worker()->width(), .spent = stay->spent, .carried = residence->clock, .paid = residence->paid};
+    for (int k = 0; k < info->member_count; k++) {
+        struct loop_state *member = loop_state_of(info->members[k]);
+        learned_recall_sites(member);
+        devices &= census ? census_candidates(census, member) : 0;
+        ready &= atomic_load(&member->ready);
+        venture.startup = max64(venture.startup, starter_estimate(member, devices));
+    }
+    FOR_EACH_WORKER (device, devices)
+        predict_home(residence, info, device);
+    venture.sure_left = max64(residence->demand - stay->spent, 0);
+    int home = residence_choose(residence, notes->work ? &notes->stint : NULL, notes->work, devices, ready,
+                                venture_toll(&venture));
+    if (census && (home == NO_HOME || ready & crew_of(home)))
+        return home;
+
+    int64_t ahead = max64(residence->length, notes->work);
+    venture.cpu_time = residence_cost(residence, NO_HOME, ahead);
+    venture.device_time = census ? residence_cost(residence, home, ahead) : 0;
+    if (venture_is_worthwhile(&venture) && starter_start(info->members, info->member_count, devices_in(crew_of(home))))
+        residence->paid = venture_paid(&venture);
+    return notes->stint.home;
+}
+
+static void count_spent(struct stay_state *stay, const struct visit_notes *notes, int64_t time)
+{
+    const struct residence *residence = notes->residence;
+    int64_t homeless = residence_cost(residence, NO_HOME, notes->lap_work) -
+                       (residence->homes[NO_HOME].rate.value ? residence->homes[NO_HOME].fixed.value : 0);
+    stay->spent = capped_sum(stay->spent, notes->stint.home == NO_HOME ? time : max64(homeless, time));
+}
+
+/* Before the launch that starts a lap, under the claim. */
+static void start_lap(struct visit *visit, struct stay_state *stay, int64_t work)
+{
+    struct visit_notes *notes = notes_of(visit);
+    stay_wait(visit);
+    int64_t now = sys_now();
+    if (notes->residence) {
+        count_spent(stay, notes, now - notes->lap_start);
+        notes->stint.disturbed = starter_has_run_since(notes->lap_start);
+        stint_lap(notes->residence, &notes->stint, now - notes->lap_start, notes->lap_work);
+        if (notes->stint.laps > 1 && now - notes->lap_start < LONG_LAP)
+            notes->lap_launches = capped_product(notes->lap_launches, 2);
+    } else {
+        notes->residence = learned_residence(stay, work);
+    }
+    int home = notes->residence ? choose_home(visit, stay) : NO_HOME;
+    if (home != notes->stint.home || !notes->work) {
+        stay_release(visit);
+        if (notes->work && notes->residence)
+            stint_end(notes->residence, &notes->stint, sys_now() - now, 0);
+        now = sys_now();
+        notes->stint = (struct stint){.home = NO_HOME};
+        notes->lap_launches = visit->stay->info->member_count;
+        if (home != NO_HOME)
+            hold_on(visit, home);
+    }
+    notes->lap_start = now;
+    notes->lap_work = 0;
+    notes->launches_left = notes->residence ? notes->lap_launches : INT64_MAX;
+}
+
+/* It is woken when one of its members has a run that a device might take. */
+static void put_to_sleep(struct xcc_stay *stay)
+{
+    give_up_stay(stay);
+    for (int k = 0; k < stay->info->member_count; k++)
+        atomic_store(&loop_state_of(stay->info->members[k])->sleeping_stay, stay);
 }
 
 void visit_ends(struct visit *visit)
 {
-    (void)visit;
+    struct visit_notes *notes = notes_of(visit);
+    if (!notes->timed || !claim_devices())
+        return;
+    struct stay_state *stay = learned_stay(visit->stay);
+    if (stay && notes->residence) {
+        int64_t time = sys_now() - notes->lap_start;
+        count_spent(stay, notes, time);
+        notes->stint.disturbed = starter_has_run_since(notes->lap_start);
+        stint_end(notes->residence, &notes->stint, time, notes->lap_work);
+        notes->residence->length = notes->work;
+    }
+    if (stay) {
+        stay->tiny_visits = notes->residence && residence_is_heavy(notes->residence) ? 0 : stay->tiny_visits + 1;
+        if (stay->tiny_visits >= TINY_VISITS)
+            put_to_sleep(visit->stay);
+    }
+    unclaim_devices();
 }
 
 void visit_worked(struct visit *visit, const struct tile_times *times, enum fault fault, int64_t replayed)
@@ -72,9 +220,9 @@ void visit_worked(struct visit *visit, const struct tile_times *times, enum faul
     if (!notes->member)
         return;
     if (times && !fault)
-        tally_batch(notes->member, notes->worker, (struct range){0}, times);
+        tally_batch(notes->member, notes->stint.home, (struct range){0}, times);
     if (fault)
-        tally_fault(notes->member, notes->worker, fault);
+        tally_fault(notes->member, notes->stint.home, fault);
     atomic_fetch_add_explicit(&notes->member->counters[REPLAYED_RUNS], replayed, memory_order_relaxed);
 }
 
@@ -86,9 +234,25 @@ struct visit *visit_of(const struct xcc_loop *loop)
 
 bool visit_takes(struct visit *visit, struct loop_state *state, const struct job *job)
 {
-    (void)job;
+    struct visit_notes *notes = notes_of(visit);
+    if (notes->timed) {
+        if (notes->launches_left <= 0 && claim_devices()) {
+            struct stay_state *stay = learned_stay(visit->stay);
+            if (stay)
+                start_lap(visit, stay, job->shape.work);
+            unclaim_devices();
+        }
+        notes->launches_left--;
+        notes->lap_work = capped_sum(notes->lap_work, max64(job->shape.work, 1));
+        notes->work = notes->residence ? capped_sum(notes->work, max64(job->shape.work, 1)) : 0;
+    }
+    if (!notes->timed) {
+        offload_tires(state, job); /* it ends the next visit, not this one */
+        if (offload_yields_to_inner(job))
+            stay_release(visit);
+    }
     crew_set able = atomic_load(&state->ready) & ~atomic_load(&state->refused);
-    return visit->device && able & crew_of(notes_of(visit)->worker);
+    return visit->device && able & crew_of(notes->stint.home);
 }
 
 bool visit_runs(struct visit *visit, struct loop_state *state, struct job *job)
@@ -97,8 +261,8 @@ bool visit_runs(struct visit *visit, struct loop_state *state, struct job *job)
     notes->member = state;
     enum fault fault = stay_run(visit, job);
     if (fault)
-        tally_fault(state, notes->worker, fault);
+        tally_fault(state, notes->stint.home, fault);
     else
-        tally_tile(state, notes->worker, (struct range){0, job->shape.count});
+        tally_tile(state, notes->stint.home, (struct range){0, job->shape.count});
     return !fault;
 }

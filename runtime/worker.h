@@ -23,9 +23,9 @@ struct job {
 
     /* Results. The flags go straight to the calling thread. */
     struct xcc_spans spans;
-    int error;       /* errno as the iterations so far left it, or 0 */
-    bool helped;     /* some tile ran on another thread */
-    int64_t stalled; /* nanoseconds that the caller slept, waiting for such tiles */
+    int error;           /* errno as the iterations so far left it, or 0 */
+    bool helped;         /* some tile ran on another thread */
+    int64_t stalled;     /* nanoseconds that the caller slept, waiting for such tiles */
     const void *partial; /* of the latest slice, if that was folded */
 };
 

@@ -10,9 +10,10 @@ pytest.register_assert_rewrite("tests.support")
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
-    """The runtime is built afresh for each test run, and the user's own cache is left alone."""
+    """The runtime is built afresh for each test run, and the user's own cache and settings are left alone."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 
 

@@ -2,6 +2,7 @@ import functools
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,8 @@ class Builder:
     def run(self, name, scenario, variant="plain", flags=(), cwd=None, **settings):
         """Keywords are environment variables. A scenario that hangs fails."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("XCC_")}
-        env |= {"TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1", "XCC_THREADS": "4", **settings}
+        env |= {"TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1", "XCC_THREADS": "4"}
+        env |= {"XCC_SETTINGS_DIR": tempfile.mkdtemp(dir=self.folder), **settings}
         command = [self.program(name, variant, flags), scenario]
         return subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=60, check=False)
 

@@ -1,0 +1,16 @@
+/* Each shared library has its own copy of the runtime, and its own threads. This is what the copies have in common:
+ * a count of the cores that their launches are using. */
+#ifndef XCC_COMMONS_H
+#define XCC_COMMONS_H
+
+#include "base.h"
+
+/* This copy's own until it has joined. */
+INTERNAL _Atomic int *commons_cores(void);
+
+INTERNAL bool commons_has_joined(void);
+
+/* Not safe in a signal handler. */
+INTERNAL void commons_join(void);
+
+#endif

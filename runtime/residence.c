@@ -1,0 +1,166 @@
+/* A visit may be one pass through a chain of stages, where the copies decide, or an hour of time steps, where they
+ * vanish. So a home is known by two figures, and the choice depends on how much of the visit is left: what the last
+ * visit suggests, or as much again as has passed. A home on trial gets a few laps, or a whole visit if that is less. */
+#include "residence.h"
+
+#include "memory.h"
+
+enum { MAX_RESIDENCES = 16, TRIAL_LAPS = 3, TRIAL_ROUNDS = 4 };
+
+/* A device that has never been tried is taken to waste this many rounds, and may cost one part in FIRST_WAIT. After its
+ * first stint, it waits less if a cold start may be why it lost. */
+enum { UNKNOWN_WASTE = 8, FIRST_WAIT = 32, SECOND_WAIT = 16, LATER_WAIT = 128, MAX_HOME_DOUBLINGS = 6 };
+
+#define LEAST_ROUND (30 * MICROSECOND) /* a few dispatches */
+#define COLD_START (50 * MILLISECOND)
+#define TELLING_LAP (50 * MILLISECOND)
+
+struct residence *residence_for(struct residence **list, int64_t work)
+{
+    int count = 0;
+    work = max64(work, 1);
+    for (struct residence *residence = *list; residence; residence = residence->next, count++) {
+        if (floor_log2(residence->work) == floor_log2(work))
+            return residence;
+    }
+    struct residence *residence = count < MAX_RESIDENCES ? memory_forever(sizeof *residence) : NULL;
+    if (residence) {
+        residence->next = *list;
+        residence->work = work;
+        *list = residence;
+    }
+    return residence;
+}
+
+static void measure(struct measure *measure, int64_t value)
+{
+    value = max64(value, 1);
+    measure->value = measure->latest ? min64(measure->latest, value) : value;
+    measure->latest = value;
+}
+
+static int64_t running_cost(const struct residence *residence, int home, int64_t work)
+{
+    return scaled(residence->homes[home].rate.value, work, residence->work);
+}
+
+int64_t residence_cost(const struct residence *residence, int home, int64_t work)
+{
+    return capped_sum(residence->homes[home].fixed.value, running_cost(residence, home, work));
+}
+
+void residence_predict(struct residence *residence, int home, struct tile_cost round, int64_t work)
+{
+    struct home *untried = &residence->homes[home];
+    if (untried->stints || untried->rate.latest)
+        return;
+    untried->fixed.value = round.transfer;
+    untried->rate.value = scaled(round.compute, residence->work, work);
+}
+
+static int64_t round_time(const struct residence *residence)
+{
+    if (residence->homes[NO_HOME].rate.value)
+        return running_cost(residence, NO_HOME, residence->round);
+    return residence->homes[NO_HOME].fixed.value;
+}
+
+bool residence_is_heavy(const struct residence *residence)
+{
+    return round_time(residence) >= LEAST_ROUND;
+}
+
+static bool is_on_trial(const struct residence *residence, const struct stint *stint)
+{
+    bool telling = stint->laps > 1 && running_cost(residence, stint->home, residence->round) >= TELLING_LAP;
+    return stint->laps < TRIAL_LAPS && !telling;
+}
+
+static int cheapest_home(const struct residence *residence, const struct stint *stint, int64_t work, crew_set homes)
+{
+    int best = stint ? stint->home : NO_HOME;
+    int64_t least = stint ? running_cost(residence, best, work) : residence_cost(residence, best, work);
+    least -= least / 32;
+    FOR_EACH_WORKER (home, homes) {
+        int64_t cost = residence_cost(residence, home, work);
+        bool comparable = !stint || residence->homes[home].rate.value;
+        if (cost && comparable && cost < least) {
+            best = home;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+int residence_choose(const struct residence *residence, const struct stint *stint, int64_t done, crew_set devices,
+                     crew_set ready, int64_t toll)
+{
+    if (stint && is_on_trial(residence, stint))
+        return stint->home;
+    if (!residence_is_heavy(residence))
+        return NO_HOME;
+    int64_t left = max64(residence->length - done, max64(done, residence->round));
+    int best = cheapest_home(residence, stint, left, devices | CPU_CREW);
+    FOR_EACH_WORKER (rival, devices | CPU_CREW) {
+        const struct home *home = &residence->homes[rival];
+        int64_t due = home->due;
+        if (!home->stints || (stint && !home->rate.value))
+            due = capped_product(round_time(residence), (int64_t)UNKNOWN_WASTE * FIRST_WAIT);
+        else if (rival != NO_HOME && !(ready & crew_of(rival)))
+            due = capped_sum(due, capped_product(toll, LATER_WAIT));
+        if (rival == NO_HOME && best != NO_HOME && !(ready & crew_of(best)))
+            continue; /* its members could not show what they can do */
+        if (rival != best && !(stint && rival == stint->home) && residence->clock >= due)
+            return rival;
+    }
+    return best;
+}
+
+static void pass_time(struct residence *residence, struct stint *stint, int64_t time, int64_t work)
+{
+    residence->clock = capped_sum(residence->clock, time);
+    residence->touched = true;
+    stint->time = capped_sum(stint->time, time);
+    stint->work = capped_sum(stint->work, work);
+    if (stint->laps == 0)
+        residence->round = max64(work, 1);
+}
+
+void stint_lap(struct residence *residence, struct stint *stint, int64_t time, int64_t work)
+{
+    pass_time(residence, stint, time, work);
+    if (stint->laps > 0 && (!stint->disturbed || !residence->homes[stint->home].rate.latest))
+        measure(&residence->homes[stint->home].rate, scaled(time, residence->work, work));
+    if (stint->laps < TRIAL_LAPS)
+        stint->laps++;
+}
+
+void stint_end(struct residence *residence, struct stint *stint, int64_t time, int64_t work)
+{
+    pass_time(residence, stint, time, work);
+    struct home *home = &residence->homes[stint->home];
+    if (!home->rate.latest)
+        home->rate.value = 0;
+
+    /* Over a long stint, the drift of the rate would swamp the copies. */
+    int64_t running = running_cost(residence, stint->home, stint->work);
+    int64_t fixed = stint->time - running;
+    if (stint->home == NO_HOME && home->rate.value)
+        fixed = 0; /* nothing is copied, so this would be only the members' learning */
+    if (!stint->disturbed || !home->fixed.latest)
+        measure(&home->fixed, home->fixed.latest && fixed < running / 16 ? min64(fixed, home->fixed.value) : fixed);
+
+    if (stint->disturbed && home->stints) /* it was only waiting for a device */
+        return;
+
+    int64_t trial_work = min64(stint->work, capped_product(residence->round, TRIAL_ROUNDS));
+    int64_t trial = residence_cost(residence, stint->home, trial_work);
+    int best = cheapest_home(residence, NULL, stint->work, crew_of(MAX_WORKERS) - 1);
+    int64_t waste = max64(trial - residence_cost(residence, best, trial_work), trial / 4);
+    home->losses = best == stint->home ? 0 : (int)min64(home->losses + 1, MAX_HOME_DOUBLINGS);
+    home->stints += home->stints < 2;
+    bool was_cold = home->stints == 1 && stint->home != NO_HOME && waste < COLD_START &&
+                    home->rate.value <= residence->homes[best].rate.value;
+    int64_t wait = was_cold ? SECOND_WAIT : (int64_t)LATER_WAIT << home->losses;
+    home->due = capped_sum(residence->clock, capped_product(waste, wait));
+}
