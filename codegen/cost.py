@@ -12,7 +12,7 @@ from xcc.codegen.aliasing import type_of
 from xcc.codegen.caching import CACHED
 from xcc.codegen.lanes import Lanes, is_domain_error, trips
 from xcc.codegen.liveness import carried_by
-from xcc.codegen.tidy import is_risky_division
+from xcc.codegen.tidy import is_risky_division, may_fault
 from xcc.ir.build import DIVISIONS
 from xcc.ir.nodes import (
     Assign,
@@ -105,6 +105,30 @@ def streams(loop: For) -> bool:
     )
 
 
+def suits_clang(loop: For) -> bool:
+    """Straight code that stores bytes or shorts is better left to clang.
+
+    Its vectoriser narrows the arithmetic, and so fills more lanes, and it interleaves the channels of pixels.
+    """
+    if not loop.independent or carried_by(loop) or not all(isinstance(s, Assign | Load | Store) for s in loop.body):
+        return False
+    changing = assigned_in((loop,))
+    made = [stmt for stmt in loop.body if isinstance(stmt, Load | Store)]
+    steps = {it: as_number(stride(it.address, (loop.index,), changing)) for it in made}
+    sizes = {it: type_of(it).size for it in made}
+    if not all(step is not None and step in range(0, 5 * sizes[it], sizes[it]) for it, step in steps.items()):
+        return False
+    stores = [it for it in made if isinstance(it, Store)]
+    if not stores or any(sizes[it] > 2 or not steps[it] for it in stores) or any(map(may_fault, _values(loop))):
+        return False
+    is_narrow = max(sizes.values()) <= 2 and not any(var.type.is_float for var in changing)
+    return is_narrow or any(steps[it] != sizes[it] for it in stores)
+
+
+def _values(loop: For) -> list[Expr]:
+    return [expr for stmt in loop.body for expr in operands(stmt)]
+
+
 def _scalar_expr(expr: Expr) -> float:
     return sum(_SLOW.get(node.code, 1.0) for node in subexpressions(expr) if isinstance(node, Op))
 
@@ -177,7 +201,9 @@ class _Vectors:
         wide_conversion = expr.code in (C.SITOFP, C.UITOFP, C.FPTOSI, C.FPTOUI) and any(
             kind.is_int and kind.bits == 64 for kind in (expr.type, expr.args[0].type)
         )
-        if expr.code in _ONE_LANE_AT_A_TIME or is_risky_division(expr) or wide_conversion:
+        if is_risky_division(expr) and expr.type.bits == 32:
+            own = 3 * _SLOW[C.FDIV]
+        elif expr.code in _ONE_LANE_AT_A_TIME or is_risky_division(expr) or wide_conversion:
             own = (own + 2) * self._lanes.width
         elif wide_product:
             own *= 3 if isinstance(expr.args[1], Const) or isinstance(expr.args[0], Const) else 6

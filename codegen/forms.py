@@ -11,14 +11,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from xcc.codegen.addresses import Factors, mentions, stride
-from xcc.codegen.aliasing import Aliasing, type_of, writes
+from xcc.codegen.aliasing import Aliasing, writes
 from xcc.codegen.blocking import ROWS_TO_REPAY_PACKING, blocked
 from xcc.codegen.caching import cache_conditional_loads
-from xcc.codegen.cost import lanes_cost, scalar_cost, streams
+from xcc.codegen.cost import lanes_cost, scalar_cost, suits_clang
 from xcc.codegen.effort import Effort, depth_of
 from xcc.codegen.folds import Carried
 from xcc.codegen.forwarding import forward_recurrences
-from xcc.codegen.interchange import dealt_in_runs, distributed, may_reorder, sink_accumulating_loops, swapped
+from xcc.codegen.interchange import (
+    collapse_short_loops,
+    dealt_in_runs,
+    distributed,
+    may_reorder,
+    sink_accumulating_loops,
+    swapped,
+)
 from xcc.codegen.isa import Isa
 from xcc.codegen.lanes import STREAMS, Demand, Lanes, inline_square_roots, plan_lanes, trips
 from xcc.codegen.liveness import Liveness, carried_by
@@ -34,7 +41,7 @@ from xcc.codegen.sums import sums_of
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
 from xcc.ir.build import Names, all_of, i64
-from xcc.ir.nodes import TRUE, Assign, Body, Call, Expr, For, Load, Loop, Stmt, Store, Type, Var
+from xcc.ir.nodes import TRUE, Alloc, Assign, Body, Call, Expr, For, Load, Loop, Stmt, Type, Var
 from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in
 
 _LARGEST_TILE = 3000  # statements and operations; beyond them, only the plain loop
@@ -47,8 +54,10 @@ _CLOSE_SECOND = 1.3
 _UNROLLED_IN_LANES = 16
 _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
 _TILE_ROWS = 6
+_GAIN_IN_NARROW_LANES = 8.0
 _GAIN_OF_PRODUCTS = 32.0
 _ROWS_TO_REPAY_JAMMING = 96
+_WIDEST_GANG = 64
 _ROWS_FOR_STREAMS = 6 * STREAMS
 _ITERATIONS_TO_REFILL = 256  # at the end of a tile, lanes run dry
 
@@ -65,6 +74,7 @@ class Kernel:
     usable: Expr = TRUE
     needs_apart: bool = False
     granule: int = 1
+    left_to_clang: frozenset[int] = frozenset()  # loops that its vectoriser is told to be independent
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +167,7 @@ class _Chooser:
         names = self._names
         body = tidy(inline_square_roots(self._tile.body, names))
         body = tidy(branches_to_selects(body, self._tile.carried.selections, names))
-        body = tidy(split_bulk_accesses(body, self._tile.factors, names))
+        body = tidy(collapse_short_loops(split_bulk_accesses(body, self._tile.factors, names), names))
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
         launch = self._across_launch(body)
@@ -174,9 +184,14 @@ class _Chooser:
 
     def _flattened(self, body: Body, longest: int) -> Body:
         """Unrolling may make a count constant, and a private array may then become variables."""
-        for _ in range(2):
-            body = tidy(unroll_short_loops(body, longest, self._names))
-        return tidy(dissolve_private_arrays(body, self._names))
+        for _ in range(3):
+            if (unrolled := unroll_short_loops(body, longest, self._names)) == body:
+                break
+            body = tidy(unrolled)
+        if not any(isinstance(stmt, Alloc) for stmt in statements(body)):
+            return body
+        body = tidy(dissolve_private_arrays(body, self._names))
+        return tidy(branches_to_selects(body, self._tile.carried.selections, self._names))
 
     def _promoted(self, body: Body, aliasing: Aliasing, label: int | None = None) -> Body:
         loop = _loop(body, self._tile.label if label is None else label)
@@ -228,8 +243,10 @@ class _Chooser:
 
     def _cost_in_lanes(self, body: Body, label: int) -> float | None:
         loop = _loop(body, label)
-        if size_of(loop.body) > _LARGEST_IN_LANES or _suits_clang(loop):
+        if size_of(loop.body) > _LARGEST_IN_LANES:
             return None
+        if suits_clang(loop):
+            return scalar_cost((loop,), {}) / _GAIN_IN_NARROW_LANES
         planned = self._planned(body, (label,))
         return None if planned is None else trips(loop) * lanes_cost(planned.lanes[label].fitted(self._typical))
 
@@ -248,15 +265,15 @@ class _Chooser:
         loop = _loop(launch.body, self._tile.label)
         if self._tile.carried.selections or not may_reorder(loop.body):
             return None
-        lanes = self._plans[loop]
-        assert lanes is not None
+        if (lanes := self._plans.get(loop)) is None:
+            return None
         loads = [load for loads in lanes.transposed.values() for load in loads]
         if not loads or not all(stride(load.address, lanes.counters, lanes.gang.varying) for load in loads):
             return None
         loops, label = dealt_in_runs(loop, STREAMS, self._names)
         body = tidy(_with_loop(launch.body, loop.label, loops))
         description = "SIMD across distant iterations"
-        return replace(launch, body=body, marked=(label,), description=description, granule=_ROWS_FOR_STREAMS)
+        return replace(launch, body=body, marked=(label,), needs_apart=True, description=description, granule=_ROWS_FOR_STREAMS)
 
     def _refilled(self, launch: _Candidate) -> _Candidate | None:
         loop = _loop(launch.body, self._tile.label)
@@ -281,7 +298,7 @@ class _Chooser:
         # Threads that write strips of one row prefetch each other's lines, so then this form has to prove itself.
         is_written = any(writes(stmt.body) for stmt in statements(loop.body) if isinstance(stmt, For))
         cost = launch.cost * (_CLOSE_SECOND if is_written else 1)
-        return _Candidate(body, tuple(strips[1]), cost, launch.needs_apart, description, STRIP)
+        return _Candidate(body, tuple(strips[1]), cost, True, description, STRIP)
 
     def _best_loops(self, whole: Body, body: Body, aliasing: Aliasing) -> dict[int, float]:
         """The independent loops of `body` that gain most from lanes, none inside another, with their costs."""
@@ -380,10 +397,11 @@ class _Chooser:
         return None if jammed is None else (tidy(_with_loop(body, rows.label, jammed)), columns.label)
 
     def kernels(self, candidate: _Candidate, form: int, isas: tuple[Isa, ...]) -> Iterator[Kernel]:
-        planned = self._planned(candidate.body, candidate.marked)
+        narrow = frozenset(label for label in candidate.marked if suits_clang(_loop(candidate.body, label)))
+        planned = self._planned(candidate.body, [label for label in candidate.marked if label not in narrow])
         if planned is None:
             return
-        description = candidate.description
+        description = candidate.description + ", in narrow lanes" * bool(narrow)
         if any(isinstance(stmt, Load) and stmt.site.text == PACKED for stmt in statements(planned.body)):
             description += ", from packed copies"
         elif any(lanes.transposed for lanes in planned.lanes.values()):
@@ -399,7 +417,8 @@ class _Chooser:
             body = (*map(Assign, sizes, sizes.values()), *substitute_in(planned.body, sizes))
             launch = plans.get(self._tile.label)
             granule = max(launch.width * launch.parts if launch else 1, candidate.granule)
-            yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule)
+            granule = _WIDEST_GANG if self._tile.label in narrow else granule
+            yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule, narrow)
 
 
 def _rows_share_loads(rows: For) -> bool:
@@ -413,15 +432,3 @@ def _rows_share_loads(rows: For) -> bool:
         if isinstance(depth, For)
         for load in depth.body
     )
-
-
-def _suits_clang(loop: For) -> bool:
-    """A flat loop over bytes or shorts fills more lanes under clang, which narrows the arithmetic."""
-
-    def is_wide(stmt: Stmt) -> bool:
-        if isinstance(stmt, Load | Store) and type_of(stmt).size >= 4:
-            return True
-        return any(var.type.is_float for var in assigned_in((stmt,)))
-
-    stores = any(isinstance(stmt, Store) for stmt in statements(loop.body))
-    return stores and streams(loop) and not any(map(is_wide, loop.body))

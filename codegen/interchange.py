@@ -9,8 +9,10 @@ from xcc.codegen.aliasing import Aliasing, accesses, type_of, writes
 from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.tidy import may_fault
 from xcc.ir.build import Names, i64, op
-from xcc.ir.nodes import Alloc, Assign, Body, Call, Expr, For, Load, Loop, Opcode, Stmt, Store
-from xcc.ir.walk import assigned_in, breaks_out, copied, read_in, rewrite, statements
+from xcc.ir.nodes import Alloc, Assign, Body, Call, Const, Expr, For, Load, Loop, Opcode, Stmt, Store, Type, Var
+from xcc.ir.walk import assigned_in, breaks_out, copied, operands, read_in, rewrite, statements, substitute_in
+
+_SHORT = 16  # iterations
 
 # Calls that can only set errno to one value leave the same in any order.
 _ONLY_ERROR = {
@@ -86,6 +88,37 @@ def _accumulates(outer: For, aliasing: Aliasing) -> bool:
             or distance(store.address, other.address) != 0
         ]
         if not aliasing.apart(store, others):
+            return False
+    return True
+
+
+def collapse_short_loops(body: Body, names: Names) -> Body:
+    """Makes one loop of two that together walk through memory, as over the pixels of a row and their channels."""
+
+    def visit(outer: Stmt) -> Body:
+        if not (isinstance(outer, For) and outer.independent and len(outer.body) == 1):
+            return (outer,)
+        (inner,) = outer.body
+        if not (isinstance(inner, For) and inner.independent and isinstance(inner.count, Const)):
+            return (outer,)
+        if not 1 < inner.count.signed <= _SHORT or not _is_one_walk(outer.index, inner):
+            return (outer,)
+        flat = substitute_in(inner.body, {outer.index: i64(0), inner.index: (index := names.var("", Type.I64))})
+        return (replace(outer, index=index, count=op(Opcode.MUL, outer.count, inner.count), body=flat),)
+
+    return rewrite(body, visit)
+
+
+def _is_one_walk(outer: Var, inner: For) -> bool:
+    """Whether the indices count only in addresses, and there only as `outer * count + inner`."""
+    for stmt in statements(inner.body):
+        others = operands(stmt)
+        if isinstance(stmt, Load | Store):
+            by_outer, by_inner = (as_number(stride(stmt.address, (index,), ())) for index in (outer, inner.index))
+            if by_inner is None or by_outer is None or i64(by_outer) != op(Opcode.MUL, i64(by_inner), inner.count):
+                return False
+            others = others[1:]
+        if any(mentions(expr, (outer, inner.index)) for expr in others):
             return False
     return True
 

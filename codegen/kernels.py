@@ -24,6 +24,7 @@ from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.source_lines import without_notes
 from xcc.codegen.storage import Area
+from xcc.codegen.tidy import may_fault
 from xcc.ir.build import Names, cast, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.options import Options
@@ -96,6 +97,12 @@ def _has_host_accesses(plan: Plan) -> bool:
     own = {buffer.pointer for buffer in plan.buffers}
     made = accesses((*plan.inspector, *plan.before, *plan.drain, *plan.finish))
     return any(not isinstance(access, Load | Store) or split(access.address)[0] not in own for access in made)
+
+
+def _divides_in_floats(kernel: Kernel) -> bool:
+    """Lanes divide 32-bit integers as doubles, which raises the inexact flag."""
+    listed = (stmt for lanes in kernel.lanes.values() for stmt in statements(lanes.gang.body))
+    return any(may_fault(expr) for stmt in listed for expr in operands(stmt))
 
 
 def _bit_pattern(var: Var) -> Expr:
@@ -221,7 +228,7 @@ class _LoopWriter:
         return f"{self._prefix}_form{kernel.form}_{isa.name}"
 
     def _kernel(self, kernel: Kernel) -> str:
-        printer = LanesPrinter(self._externals, kernel.lanes)
+        printer = LanesPrinter(self._externals, kernel.lanes, kernel.left_to_clang)
         self._enter(printer, kernel.body, "tile->", variables(kernel.usable))
         if kernel.usable != TRUE:
             plain = self._kernels[0]
@@ -334,7 +341,7 @@ class _LoopWriter:
             "XCC_DOUBTFUL": plan.is_doubtful,
             "XCC_YIELDS": self.yields,
             "XCC_NESTED": plan.has_inner_launches,
-            "XCC_USES_FLOATS": _uses_floats(everything),
+            "XCC_USES_FLOATS": _uses_floats(everything) or any(map(_divides_in_floats, self._kernels)),
             "XCC_HOST_ACCESSES": _has_host_accesses(plan),
             "XCC_SETS_ERRNO": any(call.sets_errno for call in calls),
         }

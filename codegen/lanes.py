@@ -30,6 +30,7 @@ from xcc.ir.nodes import (
     Body,
     Call,
     Const,
+    Copy,
     Expr,
     For,
     If,
@@ -154,6 +155,15 @@ class Lanes:
                 if all(abs(gap) >= LINE_BYTES // 2 for other in found if (gap := distance(place, other)) is not None):
                     found.append(place)
         return found
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether an iteration that runs twice does no harm, given that the launch finds its data apart."""
+        listed, written = list(statements(self.gang.body)), writes(self.gang.body)
+        if self.sums or self.in_order or any(isinstance(stmt, Copy | Call) for stmt in listed):
+            return False
+        shared = (stmt for stmt in listed if isinstance(stmt, Load) and not mentions(stmt.address, self.counters[1:]))
+        return all(Aliasing().apart(load, written) for load in shared)
 
     def is_regular(self, address: Expr) -> bool:
         """Whether the lanes are equally far apart."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -18,6 +18,7 @@ from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For,
 
 # More copies of these loops would only take time to compile.
 _AS_PRINTED = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
+_INDEPENDENT = "#pragma clang loop vectorize(assume_safety) unroll(disable)"
 
 _ERRNO = """\
 #ifdef __APPLE__
@@ -32,9 +33,9 @@ int *__errno_location(void) __attribute__((const));
 class LanesPrinter(MemoryPrinter):
     """`plans` gives the lanes of some loops, by their labels."""
 
-    def __init__(self, externals: Externals, plans: Mapping[int, Lanes]) -> None:
+    def __init__(self, externals: Externals, plans: Mapping[int, Lanes], left_to_clang: Collection[int] = ()) -> None:
         super().__init__(externals)
-        self._plans = plans
+        self._plans, self._left_to_clang = plans, left_to_clang
         self._has_next_gang = self._in_remainder = False
         self._taken_iterations = ""
         self._errno = ("", "")  # the value that a gang will leave, and the last lane to have set it
@@ -44,6 +45,8 @@ class LanesPrinter(MemoryPrinter):
             loop = replace(loop, body=(*map(prefetch, self.lanes.ahead_in(loop)), *loop.body))
         if loop.label in self._plans:
             self._lanes_loop(loop, self._plans[loop.label])
+        elif loop.label in self._left_to_clang:
+            self.plain_loop(loop, _INDEPENDENT)
         elif self.prints_vectors and loop.label in self.lanes.transposed:
             self._transposing_loop(loop, self.lanes.transposed[loop.label])
         else:
@@ -72,6 +75,14 @@ class LanesPrinter(MemoryPrinter):
         with self.looping(f"for (; (long){index} < {count} - {step - 1}; {index} = (long){index} + {step})"):
             yield
 
+    @contextmanager
+    def _overlapping(self, index: str, count: str, step: int) -> Iterator[None]:
+        """The last round ends with the last iteration, and so repeats some. It leaves only a count under `step`."""
+        self.line(_AS_PRINTED)
+        with self.looping(f"for (; (long){index} < {count} && {count} >= {step}; {index} = (long){index} + {step})"):
+            self.line(f"{index} = __builtin_elementwise_min((long){index}, {count} - {step});")
+            yield
+
     def _lanes_loop(self, loop: For, lanes: Lanes) -> None:
         index, count = self._start(loop)
         self.line(f"{self.name(lanes.counters[1])} = 0;")
@@ -81,7 +92,8 @@ class LanesPrinter(MemoryPrinter):
             with self.gang(replace(lanes, parts=parts)):
                 for var, code in lanes.sums.items():
                     self.statement(Assign(var, identity(code, var.type)))
-                with self._in_steps(index, count, lanes.width * parts):
+                overlaps = parts == 1 and not is_exact and lanes.may_repeat and not lanes.is_outermost
+                with (self._overlapping if overlaps else self._in_steps)(index, count, lanes.width * parts):
                     with self._ordered_errno():
                         self.body(lanes.gang.body)
                     self._in_order(lanes.in_order)

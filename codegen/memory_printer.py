@@ -82,7 +82,13 @@ class MemoryPrinter(VectorPrinter):
         if mask is not None and not self.lanes.is_own(access):
             if isinstance(access, Load):
                 self.line(f"{vector} = 0;")
-            self._masked("LOAD" if isinstance(access, Load) else "STORE", mask, kind, access.address, vector, part)
+                self._masked("LOAD", mask, kind, access.address, vector, part)
+                return
+            # Neighbours mostly take the same way, and a masked store costs ten plain ones on AMD's CPUs.
+            with self.braces(f"if (__builtin_reduce_and({self.vector(mask, part)} < 0))"):
+                self._consecutive(access, vector, None, part)
+            with self.braces("else"):
+                self._masked("STORE", mask, kind, access.address, vector, part)
             return
         memory = self._whole(kind, access.address, part, 0)
         if start:

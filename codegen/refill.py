@@ -34,7 +34,7 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
-from xcc.ir.walk import assigned_in, breaks_out, falls_through, rewrite, statements
+from xcc.ir.walk import assigned_in, breaks_out, falls_through, operands, rewrite, statements
 
 C = Opcode
 
@@ -54,7 +54,8 @@ def refilled(loop: For, uneven: Collection[int], names: Names) -> For | None:
         return None
     if not may_reorder(loop.body) or any(isinstance(stmt, If) and may_fault(stmt.condition) for stmt in listed):
         return None
-    if size_of(hot.body) < _LEAST_STEP or _accesses_by_lane(hot.body, assigned_in((loop,))):
+    divides = any(may_fault(expr) for stmt in statements(hot.body) for expr in operands(stmt))
+    if (size_of(hot.body) < _LEAST_STEP and not divides) or _accesses_by_lane(hot.body, assigned_in((loop,))):
         return None
     return _Scheduler(hot, names).around(loop)
 

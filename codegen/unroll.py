@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from xcc.codegen.addresses import mentions
+from xcc.codegen.addresses import mentions, split
+from xcc.codegen.aliasing import accesses
 from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
 from xcc.codegen.tidy import renamed, size_of
 from xcc.ir.build import Names, i64, op
-from xcc.ir.nodes import Block, Body, Break, Const, Expr, For, Loop, Opcode, Stmt, Var
+from xcc.ir.nodes import Alloc, Block, Body, Break, Const, Expr, For, Load, Loop, Opcode, Stmt, Store, Var
 from xcc.ir.walk import (
     assigned_in,
     bodies,
@@ -21,24 +22,38 @@ from xcc.ir.walk import (
     rewrite,
     statements,
     targets,
+    variables,
 )
 
-_LARGEST_UNROLLED = 400  # statements and operations
+_LARGEST_UNROLLED = 500  # statements and operations
+_LONGEST_PRIVATE = 9
 
 
 def unroll_short_loops(body: Body, longest: int, names: Names) -> Body:
-    """Replaces each innermost `For` of at most `longest` iterations by copies of its body."""
+    """Replaces each innermost `For` of at most `longest` iterations by copies of its body.
+
+    A loop that works only on private arrays, which may then become variables, can be longer, and
+    can hold loops whose counts follow from its index, as a sort of a few values does.
+    """
     live = Liveness(body)
+    allocated = {stmt.target for stmt in statements(body) if isinstance(stmt, Alloc)}
 
     def visit(stmt: Stmt) -> Body:
-        if not (isinstance(stmt, For) and isinstance(stmt.count, Const) and 0 < stmt.count.signed <= longest):
+        if not (isinstance(stmt, For) and isinstance(stmt.count, Const)):
+            return (stmt,)
+        made = accesses(stmt.body)
+        is_private = bool(made) and all(isinstance(a, Load | Store) and split(a.address)[0] in allocated for a in made)
+        if stmt.count.signed > (max(longest, _LONGEST_PRIVATE) if is_private else longest):
+            return (stmt,)
+        nested = [inner for inner in statements(stmt.body) if isinstance(inner, For | Loop)]
+        if not all(is_private and isinstance(it, For) and set(variables(it.count)) == {stmt.index} for it in nested):
             return (stmt,)
         kept = live.between_iterations[stmt.label].union(*(live.after_label[at] for at in breaks_out(stmt.body)))
-        nested = any(isinstance(inner, For | Loop) for inner in statements(stmt.body))
-        if nested or stmt.index in kept or size_of(stmt.body) * stmt.count.signed > _LARGEST_UNROLLED:
+        copies = stmt.count.signed * (stmt.count.signed // 4 if nested else 1)
+        if stmt.index in kept or size_of(stmt.body) * copies > _LARGEST_UNROLLED:
             return (stmt,)
-        copies = (copied(stmt.body, names, kept, {stmt.index: i64(at)}) for at in range(stmt.count.signed))
-        return (Block(stmt.label, tuple(inner for copy in copies for inner in copy)),)
+        steps = (copied(stmt.body, names, kept, {stmt.index: i64(at)}) for at in range(stmt.count.signed))
+        return (Block(stmt.label, tuple(inner for step in steps for inner in step)),)
 
     return rewrite(body, visit)
 

@@ -29,6 +29,7 @@ from xcc.codegen.c_printer import (
     signed_type,
 )
 from xcc.codegen.lanes import Lanes
+from xcc.codegen.tidy import is_risky_division
 from xcc.ir.build import const
 from xcc.ir.nodes import Const, Expr, Op, Opcode, Type, Var
 
@@ -176,6 +177,8 @@ class VectorPrinter(Printer):
 
         if source is Type.I1 and code not in _ON_MASKS:
             return None
+        if kind is Type.I32 and is_risky_division(node):
+            return self._divided(node, part)
         if code in _INFIX or code is C.PTRADD:
             return f"({plain(0)} {_INFIX.get(code, '+')} {plain(1)})"
         if code in SIGNED_INFIX:
@@ -217,6 +220,15 @@ class VectorPrinter(Printer):
             case C.FPTOSI | C.FPTOUI if kind is not Type.I1:
                 return typed(self._converted(plain(0), kind, signed=code is C.FPTOSI))
         return None
+
+    def _divided(self, node: Op, part: int) -> str:
+        """No CPU divides integers in vectors, but the quotient of two doubles never rounds across a whole number."""
+        is_signed = node.code in SIGNED_INFIX
+        whole, own = self.vector_type(Type.I32, signed=is_signed), self.vector_type(Type.I32)
+        left, right = (self.saved_vector(own, self.vector(arg, part)) for arg in node.args)
+        exact = " / ".join(self._converted(f"({whole}){side}", Type.F64) for side in (left, right))
+        quotient = f"({own}){self._converted(exact, Type.I32, signed=is_signed)}"
+        return quotient if node.code in (C.SDIV, C.UDIV) else f"({left} - {quotient} * {right})"
 
     def selector(self, condition: Expr, kind: Type, part: int) -> str:
         """`condition` as the first operand of `?:` between vectors of `kind`."""
