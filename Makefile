@@ -35,7 +35,7 @@ lint-c:
 	$(CLANG_TIDY) --quiet --warnings-as-errors='*' $(filter-out runtime/unity.c,$(wildcard runtime/*.c)) -- -std=c11
 
 bench: $(READY)
-	$(BIN)/python benchmarks/workloads.py $(ARGS)
+	$(BIN)/python -m benchmarks.workloads --chart docs/speedups.svg $(ARGS)
 
 fuzz: $(READY)
 	$(BIN)/python -m tests.fuzz --count 10000 $(ARGS)
