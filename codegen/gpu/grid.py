@@ -40,10 +40,9 @@ def spread_inner_loops(
     axes: list[Axis] = []
     while len(axes) < _MOST_AXES and (loops := list(_outermost_independent(body, host))):
         axis = Axis(names.var(loops[0].index.name, Type.I64), loops[0].count)
-        trial = Aliasing()
-        if not _may_spread(body, loops, axis, {index, *(other.index for other in axes)}, trial):
+        if not _may_spread(body, loops, axis, {index, *(other.index for other in axes)}, Aliasing()):
             break
-        aliasing.needs_apart |= trial.needs_apart
+        aliasing.needs_apart = True  # only then is an inner loop known to be independent
         body = _one_step(body, {loop.label for loop in loops}, axis.index)
         axes.append(axis)
     return body, axes

@@ -21,11 +21,21 @@ APART long always_offered(int *out, const int *in, int n)
     return last;
 }
 
+/* The rows are independent even if the two arrays are one, but the columns are not. */
+APART void mirrored(int *out, const int *in, int rows, int columns)
+{
+    for (int y = 0; y < rows; y++)
+        for (int x = 0; x < columns; x++)
+            out[y * columns + x] = in[y * columns + columns - 1 - x] + 1;
+}
+
 int main(void)
 {
     int *out = random_ints(N, 9), *in = random_ints(N, 1000);
     scanned_bins(out, random_ints(N, 50), in, N);
     show("scanned_bins", out, N * sizeof *out);
     printf("%ld\n", always_offered(out, in, N));
+    mirrored(in, in, N / 35, 35);
+    show("mirrored", in, N * sizeof *in);
     return 0;
 }
