@@ -22,7 +22,7 @@ from xcc.codegen.gpu.paths import Paths, distinct
 from xcc.codegen.gpu.pointers import Pointers
 from xcc.codegen.gpu.reduce import fold_in_groups
 from xcc.codegen.gpu.staging import Staging
-from xcc.codegen.gpu.survey import make_survey
+from xcc.codegen.gpu.survey import computes_floats, make_survey
 from xcc.codegen.gpu.teams import find_team, in_teams
 from xcc.codegen.gpu.uniforms import FIRST_ITEM, ITEMS, STATUS, with_uniforms
 from xcc.codegen.gpu.windows import Window, WindowFinder
@@ -102,6 +102,8 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     windows = finder.find(pointers)
     iteration = Assign(plan.index, op(C.ADD, tile.begin, rows.index))
     survey = make_survey(body, iteration, [rows, *inner], windows, pointers, aliasing, names)
+    if not exact and computes_floats(survey):
+        raise Unsuited("an address comes from floats, which under -fxcc-math=fast the host cannot foresee")
 
     # What the threads of a group do together.
     order = fastest_first(substitute_in(body, {plan.index: rows.index}), [rows, *inner])

@@ -20,7 +20,17 @@ from xcc.codegen.liveness import carried_by
 from xcc.ir.build import Names, i64, op, to_i64
 from xcc.ir.nodes import Assign, Body, Call, Const, Expr, For, If, Load, Loop, Op, Opcode, Stmt, Store, Type
 from xcc.ir.tidy import remove_dead
-from xcc.ir.walk import assigned_in, breaks_out, operands, rewrite, statements, substitute, substitute_in, targets, variables
+from xcc.ir.walk import (
+    assigned_in,
+    breaks_out,
+    operands,
+    rewrite,
+    statements,
+    substitute,
+    substitute_in,
+    targets,
+    variables,
+)
 
 C = Opcode
 
@@ -30,9 +40,15 @@ _NO_LOW, _NO_HIGH = i64((1 << 63) - 1), i64(0)
 
 
 def make_survey(
-    body: Body, index: Assign, axes: Sequence[Axis], windows: Windows, pointers: Pointers, aliasing: Aliasing, names: Names
+    body: Body,
+    index: Assign,
+    axes: Sequence[Axis],
+    windows: Windows,
+    pointers: Pointers,
+    aliasing: Aliasing,
+    names: Names,
 ) -> Body:
-    """`body` is the work of one thread, and `axes`, outermost first, count through the tile. `index` gives the plan's."""
+    """`body` is one thread's work. `axes`, outermost first, count through the tile, and `index` gives the plan's."""
     surveyed = {number for number, window in enumerate(windows.listed) if window.reach is None}
     if not surveyed:
         return ()
@@ -51,6 +67,14 @@ def make_survey(
     for axis in reversed(axes):
         sliced = (For(names.label(), axis.index, axis.count, sliced),)
     return _coalesced(_widened(sliced), windows, surveyed, names)
+
+
+def computes_floats(survey: Body) -> bool:
+    """An inexact device may then go to other addresses than the survey found."""
+    listed = list(statements(survey))
+    nodes = (node for stmt in listed for expr in operands(stmt) for node in subexpressions(expr))
+    calls = any(isinstance(stmt, Call) and not _is_report(stmt) for stmt in listed)
+    return calls or any(isinstance(node, Op) and node.type.is_float for node in nodes)
 
 
 def _is_report(stmt: Stmt) -> bool:
