@@ -14,6 +14,7 @@ from xcc.ir.walk import bodies, rewrite, statements, substitute
 
 # Lines of C for a file's major loops, and for its minor ones. clang compiles about 3,000 in a second.
 _MAJOR_LINES, _MINOR_LINES = 16_000, 3_500
+LARGE_BODY = 300  # statements and operations, of which each copy in lanes takes clang half a second
 _FEW_ITERATIONS = 32  # too few to fill the lanes of every thread
 _MOST_OF_THE_WORK = 0.9
 
@@ -46,6 +47,8 @@ def _is_minor(plan: Plan) -> bool:
 
 def effort_for(plan: Plan, *, yields: bool) -> Effort:
     if yields and _is_split(plan):
+        return Effort.LEAST
+    if plan.is_nested and size_of(plan.body) > LARGE_BODY:  # the enclosing loop has the same code in lanes
         return Effort.PLAIN
     return Effort.ONE_FORM if plan.is_nested or plan.is_doubtful or yields else Effort.FULL
 

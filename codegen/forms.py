@@ -15,7 +15,7 @@ from xcc.codegen.aliasing import Aliasing, writes
 from xcc.codegen.blocking import ROWS_TO_REPAY_PACKING, blocked
 from xcc.codegen.caching import cache_conditional_loads
 from xcc.codegen.cost import lanes_cost, scalar_cost, suits_clang
-from xcc.codegen.effort import Effort, depth_of
+from xcc.codegen.effort import LARGE_BODY, Effort, depth_of
 from xcc.codegen.folds import Carried
 from xcc.codegen.forwarding import forward_recurrences
 from xcc.codegen.interchange import (
@@ -50,6 +50,7 @@ _LARGEST_JAMMED = 80
 
 _LEAST_GAIN = 1.25  # over scalar code
 _CLEAR_GAIN = 2.5  # which clang's own vectoriser is unlikely to better
+_SURE_GAIN = 16.0  # which lanes alone cannot match
 _CLOSE_SECOND = 1.3
 _UNROLLED_IN_LANES = 16
 _UNROLLED_AROUND_LANES = 7  # a longer loop may fill a vector itself
@@ -123,6 +124,8 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     ]
     kernels = [Kernel(0, isas if vectorisable and gain < _CLEAR_GAIN else isas[:1], "plain loop", tile.body)]
     wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
+    if chosen and chooser.size_in_lanes(chosen[0]) > LARGE_BODY:
+        chosen, wide = chosen[:1], wide[:1]
     for form, candidate in enumerate(reversed(chosen), 1):
         kernels += chooser.kernels(candidate, form, wide if candidate is chosen[0] else wide[:1])
     return kernels
@@ -170,8 +173,9 @@ class _Chooser:
         body = tidy(collapse_short_loops(split_bulk_accesses(body, self._tile.factors, names), names))
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
-        launch = self._across_launch(body)
         inner = self._products(narrow) or self._register_tiles(narrow) or self._across_inner_loops(narrow)
+        is_settled = inner and inner.cost * (_CLEAR_GAIN if size_of(body) > LARGE_BODY else _SURE_GAIN) < scalar
+        launch = None if is_settled else self._across_launch(body)
         found = [
             inner,
             launch and (self._in_streams(launch) or self._in_strips(launch) or self._refilled(launch)),
@@ -395,6 +399,10 @@ class _Chooser:
         body = self._packed(body, columns.label, aliasing)
         jammed = unroll_and_jam(_loop(body, rows.label), _TILE_ROWS, self._names)
         return None if jammed is None else (tidy(_with_loop(body, rows.label, jammed)), columns.label)
+
+    def size_in_lanes(self, candidate: _Candidate) -> int:
+        loops = (_loop(candidate.body, label) for label in candidate.marked)
+        return sum(size_of(loop.body) for loop in loops if loop.count not in self._gangs)
 
     def kernels(self, candidate: _Candidate, form: int, isas: tuple[Isa, ...]) -> Iterator[Kernel]:
         narrow = frozenset(label for label in candidate.marked if suits_clang(_loop(candidate.body, label)))
