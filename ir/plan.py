@@ -180,7 +180,7 @@ class Stages:
     search: Body
     first: Var
     end: Var
-    has_inner_launches: bool  # the nest as written has a parallel loop inside it
+    has_inner_launches: bool  # which would take the work, if the nest had no plan
     notes: tuple[str, ...]  # for the audit
 
 

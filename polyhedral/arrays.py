@@ -13,13 +13,11 @@ from dataclasses import dataclass
 from functools import reduce
 from math import gcd
 
-import islpy as isl
-
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.bounds import Interval
 from xcc.polyhedral.flow import Root
-from xcc.polyhedral.notation import CONTEXT, Notation
-from xcc.polyhedral.poly import INT64, ONE, ZERO, Atom, Monomial, Poly, quotient, varying
+from xcc.polyhedral.notation import Notation
+from xcc.polyhedral.poly import INT64, ONE, ZERO, Monomial, Poly, quotient, varying
 from xcc.polyhedral.values import Values
 
 _SHORTEST_ROW = 8  # a constant stride starts a new dimension if it is this many times the one below
@@ -55,33 +53,8 @@ class Arrays:
             self._layouts[root] = _layout([access for access in self._accesses if access.root == root], self._values)
         return self._layouts[root]
 
-    def cells(self, access: Access, indices: Sequence[Atom], name: str = "") -> isl.Map:
-        """What it may touch, given those indices: { name[y, x] -> A0[y - 1, x] }. Expects a layout."""
-        layout, text = self.layout(access.root), self.text
-        assert layout is not None
-        element = layout.elements[access]
-        text.variables.clear()
-        given = [text.variable(index) for index in indices]
-        rows = [f"r{level}" for level in range(len(element.rows))]
-        facts = [
-            text.domain(access),
-            *(f"{row} = {text.affine(poly)}" for row, poly in zip(rows, element.rows, strict=True)),
-            f"{text.affine(element.column)} <= c < {text.affine(element.column + element.length)}",
-        ]
-        hidden = ", ".join(["unused", *(var for var in text.variables.values() if var not in given)])
-        cell = f"A{list(self._layouts).index(access.root)}[{', '.join([*rows, 'c'])}]"
-        relation = f"{name}[{', '.join(given)}] -> {cell} : exists ({hidden} : {' and '.join(facts)})"
-        return isl.Map.read_from_str(CONTEXT, f"[{', '.join(text.parameters.values())}] -> {{ {relation} }}")
-
-    def may_meet(self, first: Access, second: Access, same: Sequence[Atom], different: Atom | None = None) -> bool:
-        """Whether they may share a byte while the indices in `same` are equal, and that in `different` is not."""
-        indices = [*same, different] if different else same
-        pairs = self.cells(first, indices).apply_range(self.cells(second, indices).reverse())
-        for at in range(len(same)):
-            pairs = pairs.equate(isl.dim_type.in_, at, isl.dim_type.out, at)
-        if different:
-            pairs = pairs.subtract(isl.Map.identity(pairs.get_space()))
-        return not pairs.is_empty()
+    def name(self, root: Root | None) -> str:
+        return f"A{list(self._layouts).index(root)}"
 
 
 def _layout(accesses: Sequence[Access], values: Values) -> Layout | None:

@@ -8,9 +8,9 @@ from itertools import combinations
 import islpy as isl
 
 from xcc.polyhedral.nest import SHORT_LOOP, Statement, heaviest
-from xcc.polyhedral.notation import CONTEXT, kind_name
 from xcc.polyhedral.order import Order, Placement
 from xcc.polyhedral.poly import Poly, varying
+from xcc.polyhedral.solver import CONTEXT, kind_name
 
 _LARGEST_COEFFICIENT = 8
 

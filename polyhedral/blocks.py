@@ -74,12 +74,12 @@ class Blocks:
         self.count: Expr = i64(0)
 
     def parameter(self, poly: Poly) -> Expr:
-        """Its value, which the guard shows to be small enough for any loop bound."""
+        """Its value, which the guard shows to be small enough, even for a block that lies beyond it."""
         if poly not in self._parameters:
             guard = self._draft.guard
             self._parameters[poly] = guard.spell(poly)
             for margin in (poly, -poly):
-                guard.require(margin + LARGEST_PARAMETER, "no index wraps around")
+                guard.require(margin + LARGEST_PARAMETER // 2, "no index wraps around")
         return self._parameters[poly]
 
     def _named(self, like: str, value: Expr) -> Expr:

@@ -11,13 +11,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xcc.ir.build import i64, op
-from xcc.ir.nodes import Assign, Body, Expr, For, If, Load, Opcode, Stmt, Store, Var
-from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements, substitute_in, variables
+from xcc.ir.nodes import Assign, Body, Expr, For, If, Load, Opcode, Stmt, Store
+from xcc.ir.walk import assigned_in, breaks_out, read_in, statements, substitute_in, variables
 from xcc.polyhedral.accesses import Access
+from xcc.polyhedral.cells import may_meet
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.inspector import accesses_of
 from xcc.polyhedral.nest import Dimension, Statement, is_long
 from xcc.polyhedral.poly import Atom, varying
+from xcc.polyhedral.rehearsal import is_to, through_variable
 
 
 class Holder:
@@ -35,7 +37,7 @@ class Holder:
         """Whether those indices fix the element, and none of `others` touches it meanwhile."""
         rivals = [other for other in others if other.root == element.root]
         is_fixed = set(varying(element.address)) <= set(indices)
-        return is_fixed and not any(self._arrays.may_meet(element, other, indices) for other in rivals)
+        return is_fixed and not any(may_meet(self._arrays, element, other, indices) for other in rivals)
 
     def in_memory(self, body: Body, dims: Sequence[Dimension]) -> Body:
         """The body of an opened loop, with such variables kept in their elements."""
@@ -94,19 +96,3 @@ class Holder:
                 stores.append(replace(store, value=held))
                 loop = replace(loop, body=through_variable(loop.body, same, held))
         return (If(op(Opcode.SGT, loop.count, i64(0)), (*loads, loop, *stores)),) if loads else (loop,)
-
-
-def is_to(stmt: Stmt, store: Store) -> bool:
-    """Whether it accesses the same bytes, as the same type."""
-    if not isinstance(stmt, Load | Store) or stmt.address != store.address:
-        return False
-    return (stmt.target if isinstance(stmt, Load) else stmt.value).type is store.value.type
-
-
-def through_variable(body: Body, accesses: Sequence[Stmt], held: Var) -> Body:
-    def visit(stmt: Stmt) -> Body:
-        if not isinstance(stmt, Load | Store) or stmt not in accesses:
-            return (stmt,)
-        return (Assign(stmt.target, held) if isinstance(stmt, Load) else Assign(held, stmt.value),)
-
-    return rewrite(body, visit)

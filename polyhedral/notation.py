@@ -2,43 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from enum import Enum
-
-import islpy as isl
+from collections.abc import Callable, Collection, Iterable
 
 from xcc.ir.build import i64
-from xcc.ir.verdict import NOWHERE, Loc, Reason, Refuse
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.poly import Atom, Case, Monomial, Poly, varying
 from xcc.polyhedral.values import Values
 
-CONTEXT = isl.Context()  # sets of different contexts must never meet
 _MOST_DISJUNCTIONS = 3  # for each access
 _MOST_ATOMS = 16
 _WIDEST_STATED_LIMIT = 1 << 20
-
-
-@contextmanager
-def budget(operations: int, loc: Loc = NOWHERE) -> Iterator[None]:
-    """Refuses the loop if isl needs more than that. Budgets do not nest."""
-    CONTEXT.reset_operations()
-    CONTEXT.set_max_operations(operations)
-    try:
-        yield
-    except isl.Error as error:
-        if "maximal number of operations" not in str(error):
-            raise
-        raise Refuse(Reason.BUDGET, "isl ran out of its budget of operations", loc) from None
-    finally:
-        CONTEXT.set_max_operations(0)
-
-
-def kind_name(kind: object) -> str:
-    """That of a member of one of islpy's enumerations, which its type stubs take for integers."""
-    assert isinstance(kind, Enum)
-    return kind.name.removesuffix("_")
 
 
 class Notation:
@@ -90,7 +63,7 @@ class Notation:
         facts = [
             fact
             for fact in self._values.relations.facts(access.place)
-            if all(atom in wanted or (atom.cases() and atom.is_affine) for atom in varying(fact))
+            if all(_follows_from(atom, wanted) for atom in varying(fact))
         ]
         self.is_box &= not any(fact.loops() for fact in facts)
         atoms = [atom for poly in (access.address, access.size, *facts) for atom in varying(poly)]
@@ -138,3 +111,11 @@ class Notation:
 
 def _atoms_in(case: Case) -> list[Atom]:
     return [atom for fact in case for atom in varying(fact)]
+
+
+def _follows_from(atom: Atom, known: Collection[Atom]) -> bool:
+    """A fact about other data, such as the size of a pixel, says nothing of an address and can cost isl dearly."""
+    if atom in known or atom.is_index:
+        return True
+    parts = {part for case in atom.cases() for part in _atoms_in(case) if part.rank < atom.rank}
+    return atom.is_affine and bool(parts) and all(_follows_from(part, known) for part in parts)

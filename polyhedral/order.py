@@ -12,9 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import islpy as isl
 
 from xcc.polyhedral.arrays import Arrays
+from xcc.polyhedral.cells import cells
 from xcc.polyhedral.nest import Statement
-from xcc.polyhedral.notation import CONTEXT
 from xcc.polyhedral.poly import ZERO, Poly
+from xcc.polyhedral.solver import CONTEXT
 
 # For each of some statements, a point in terms of its indices. All are of one length.
 Placement = Mapping[Statement, Sequence[Poly]]
@@ -42,10 +43,10 @@ class Order:
         for statement in found:
             distinct = {(a.address, a.size, a.place, a.writes): a for a in statement.accesses if a.root in written}
             for access in distinct.values():
-                cells = arrays.cells(access, statement.indices, statement.name).to_union_map()
-                reads, writes = (reads, writes.union(cells)) if access.writes else (reads.union(cells), writes)
+                own = cells(arrays, access, statement.indices, statement.name).to_union_map()
+                reads, writes = (reads, writes.union(own)) if access.writes else (reads.union(own), writes)
         domain = self.instances(found)
-        reads, writes = (cells.intersect_domain(domain).coalesce() for cells in (reads, writes))
+        reads, writes = (each.intersect_domain(domain).coalesce() for each in (reads, writes))
         meet = writes.apply_range(reads.union(writes).reverse())
         times = self.placed(as_written(found))
         self.dependences = meet.union(meet.reverse()).intersect(times.lex_lt_union_map(times)).coalesce()

@@ -14,6 +14,7 @@ from xcc.ir.walk import assigned_in, read_in, renamed, statements, substitute_in
 from xcc.polyhedral.accesses import Kind
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
 from xcc.polyhedral.assembly import classify_scalars, finish_of, setup_of, with_guarded_exits
+from xcc.polyhedral.candidates import guard_may_be_hopeless, may_reschedule
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.conflicts import Resolution, Resolver
 from xcc.polyhedral.cost import fixed_cost
@@ -23,7 +24,6 @@ from xcc.polyhedral.fission import Split, Splitter
 from xcc.polyhedral.model import build_model
 from xcc.polyhedral.poly import Poly
 from xcc.polyhedral.privatize import partial_sums
-from xcc.polyhedral.reschedule import guard_may_be_hopeless, may_reschedule, reschedule
 from xcc.polyhedral.scalars import Scalars
 from xcc.polyhedral.separation import separate
 from xcc.polyhedral.sizes import is_always_small, make_gate, most_trips, work_of
@@ -35,22 +35,26 @@ _FIRST_LABEL = 1 << 20  # above the front end's
 
 def prove(region: Region, options: Options, *, is_nested: bool = False) -> Plan | Refusal:
     """A loop that `is_nested` in one with a plan seldom runs by itself, so it is not worth rescheduling."""
-    is_candidate = is_hopeless = swaps = False
     try:
         draft = _draft(region)
-        is_candidate = not is_nested and may_reschedule(draft.model)
-        swaps = not is_nested and bool(swapped_pairs(draft.values.flow))
+    except Refuse as refuse:
+        return refuse.refusal
+    is_candidate, swaps = may_reschedule(draft.model), bool(swapped_pairs(draft.values.flow))
+    try:
         result: Plan | Refusal = _plan(draft, region, options)
-        is_hopeless = is_candidate and guard_may_be_hopeless(draft)
     except Refuse as refuse:
         result = refuse.refusal
-    is_dependent = result.is_doubtful if isinstance(result, Plan) else result.reason is Reason.CARRIED_DEPENDENCE
+    if is_nested or not (is_candidate or swaps):
+        return result
     with suppress(Refuse):  # the first reason says more
-        if swaps and isinstance(result, Refusal):
-            draft = _draft(region, joins_buffers=True)
-            return (reschedule(draft, region, options) if may_reschedule(draft.model) else None) or result
-        if is_candidate and (is_dependent or is_hopeless):
-            return reschedule(_draft(region), region, options, has_plan=not is_dependent) or result
+        if isinstance(result, Refusal):
+            is_worth_it = swaps or result.reason is Reason.CARRIED_DEPENDENCE
+        else:
+            is_worth_it = result.is_doubtful or guard_may_be_hopeless(draft)
+        if is_worth_it and may_reschedule((draft := _draft(region, joins_buffers=swaps)).model):
+            from xcc.polyhedral.reschedule import reschedule  # slow to import
+
+            return reschedule(draft, region, options, result if isinstance(result, Plan) else None) or result
     return result
 
 

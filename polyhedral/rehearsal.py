@@ -7,13 +7,13 @@ meet a write fails the guard like any other check. If none does, the kernels onl
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from xcc.ir.build import i64, op
-from xcc.ir.nodes import Body, Call, Load, Opcode, Site, Stmt, Store, Type, Var
-from xcc.ir.walk import statements
+from xcc.ir.nodes import Assign, Body, Call, Load, Opcode, Site, Stmt, Store, Type, Var
+from xcc.ir.walk import rewrite, statements
 from xcc.polyhedral.accesses import Access, Kind
-from xcc.polyhedral.carrying import is_to, through_variable
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.inspector import accesses_of
 from xcc.polyhedral.poly import Poly, varying
@@ -57,3 +57,21 @@ def rehearse(draft: Draft, body: Body) -> Rehearsal | None:
         result.commit += (Load(fetched, slot), Store(store.address, fetched, replace(store.site, group=None)))
         result.buffers.append((buffer, counted.count * kind.size))
     return result if result.saves else None
+
+
+def is_to(stmt: Stmt, store: Store) -> bool:
+    """Whether it accesses the same bytes, as the same type."""
+    if not isinstance(stmt, Load | Store) or stmt.address != store.address:
+        return False
+    return (stmt.target if isinstance(stmt, Load) else stmt.value).type is store.value.type
+
+
+def through_variable(body: Body, accesses: Sequence[Stmt], held: Var) -> Body:
+    """`body`, with those loads and stores going to `held` instead."""
+
+    def visit(stmt: Stmt) -> Body:
+        if not isinstance(stmt, Load | Store) or stmt not in accesses:
+            return (stmt,)
+        return (Assign(stmt.target, held) if isinstance(stmt, Load) else Assign(held, stmt.value),)
+
+    return rewrite(body, visit)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from xcc.ir.build import all_of, any_of, i64, op
-from xcc.ir.nodes import MAX_DIMS, Alloc, Assign, Body, Call, Expr, Leave, Need, Opcode, Require, Type, Var
+from xcc.ir.nodes import MAX_DIMS, Assign, Body, Call, Expr, Leave, Need, Opcode, Require, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Region, Stages, fold_results
 from xcc.ir.tidy import remove_dead
@@ -20,11 +20,8 @@ from xcc.polyhedral.blocks import Blocks
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.carrying import Holder
 from xcc.polyhedral.conflicts import are_distinct, write_pairs
-from xcc.polyhedral.dependence import Answer
 from xcc.polyhedral.draft import Draft
-from xcc.polyhedral.model import Model
 from xcc.polyhedral.nest import Opener, heaviest
-from xcc.polyhedral.notation import budget
 from xcc.polyhedral.order import Order, as_written
 from xcc.polyhedral.poly import ZERO, Atom, Poly, varying
 from xcc.polyhedral.scan import Scanner
@@ -38,11 +35,11 @@ from xcc.polyhedral.shaping import (
     waits_for_memory,
 )
 from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
+from xcc.polyhedral.solver import budget
 from xcc.polyhedral.spelling import array_name
 
 C = Opcode
 _OPERATIONS = 3_000_000  # of isl, for one nest
-_LARGEST_NEST = 600  # statements of IR
 _MOST_STATEMENTS = 10
 _CACHED_BYTES = 1 << 20  # for each thread: a nest with no more data gains nothing from blocks
 _WORK_PER_ITERATION = 256  # operations that repay the numbering of a block, be it empty
@@ -58,37 +55,12 @@ class _Choice:
     is_parallel_inside: bool  # those take all the heavy work
 
 
-def may_reschedule(model: Model) -> bool:
-    """A quick test, for a model that no proof has changed."""
-    flow = model.values.flow
-    pinned = {access.root for access in model.accesses if access.pinned is not None}
-    return (
-        any(flow.launch in shape.place.loops for shape in flow.loops.values())
-        and len(flow.occurrences) <= _LARGEST_NEST
-        and not any(isinstance(here.stmt, Alloc) for here in flow.occurrences)
-        and all(access.kind in (Kind.STATIC, Kind.PRIVATE) for access in model.accesses)
-        and any(access.writes for access in model.accesses)
-        and not any(access.writes and access.root in pinned for access in model.accesses)
-    )
+def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | None) -> Plan | None:
+    """Expects `may_reschedule`. A `plain` plan gives way if it is doubtful, or if its guard would fail.
 
-
-def guard_may_be_hopeless(draft: Draft) -> bool:
-    """Whether the plain plan leaves it to the guard to separate accesses whose subscripts can meet.
-
-    In a triangle or around a pivot, they do at nearly all sizes.
+    May raise `Refuse`.
     """
-    launch, dependences = draft.values.flow.launch, draft.dependences
-    for write, other in write_pairs([access for access in draft.model.accesses if access.kind is Kind.STATIC]):
-        is_open = write.root == other.root and write.address != other.address
-        if is_open and dependences.between(write, other, launch).answer is Answer.GUARDED:
-            layout = draft.arrays.layout(write.root)
-            if layout and layout.elements[write].rows and dependences.by_rows(write, other, launch) is None:
-                return True
-    return False
-
-
-def reschedule(draft: Draft, region: Region, options: Options, *, has_plan: bool = False) -> Plan | None:
-    """Expects `may_reschedule`. If it `has_plan`, that stays unless its guard would fail. May raise `Refuse`."""
+    has_plan = plain is not None and not plain.is_doubtful
     model, values, guard, names = draft.model, draft.values, draft.guard, draft.names
     scalars = classify_scalars(draft, options)
     if scalars.serial or region.clang_reorders or last_values(values.flow.launch, model.counted):
@@ -161,7 +133,9 @@ def reschedule(draft: Draft, region: Region, options: Options, *, has_plan: bool
         body=body,
         folds=tuple(accumulation.folds),
         finish=finish,
-        stages=Stages(threads, block, search, first, end, choice.has_inner_launches, tuple(map(_describe, phases))),
+        stages=Stages(
+            threads, block, search, first, end, choice.has_inner_launches and not plain, tuple(map(_describe, phases))
+        ),
         guards=tuple(dict.fromkeys([*assumed, *guard.notes()])),
         reductions=tuple(scalars.notes),
     )

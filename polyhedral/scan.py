@@ -18,9 +18,9 @@ from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import assigned_in, copied, rewrite, substitute, variables
 from xcc.polyhedral.carrying import Holder
 from xcc.polyhedral.nest import Statement
-from xcc.polyhedral.notation import CONTEXT, kind_name
 from xcc.polyhedral.order import Order, Placement
 from xcc.polyhedral.poly import INT64, Poly, varying
+from xcc.polyhedral.solver import CONTEXT, kind_name
 
 C = Opcode
 LARGEST_PARAMETER = 1 << 44
