@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xcc.ir.build import i64, op
-from xcc.ir.nodes import TRUE, Assign, Body, Load, Opcode, Require, Stmt, Var
+from xcc.ir.nodes import TRUE, Assign, Body, For, Load, Opcode, Require, Stmt, Store, Type, Var
 from xcc.ir.options import Options
+from xcc.ir.plan import Region
+from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refuse
-from xcc.ir.walk import assigned_in, read_in
+from xcc.ir.walk import assigned_in, read_in, renamed, substitute_in
 from xcc.polyhedral.canonical import closed_form
+from xcc.polyhedral.conflicts import Resolution
 from xcc.polyhedral.draft import Draft
-from xcc.polyhedral.exits import bounded_exits, without_bounded_exits
+from xcc.polyhedral.exits import bounded_exits, without_bounded_exits, without_leaves
+from xcc.polyhedral.fission import Split, Splitter
+from xcc.polyhedral.poly import Poly
 from xcc.polyhedral.scalars import Classifier, Scalars
+from xcc.polyhedral.sizes import most_trips
 from xcc.polyhedral.spelling import Speller
 
 
@@ -22,9 +28,47 @@ def classify_scalars(draft: Draft, options: Options) -> Scalars:
     return Classifier(values.flow, draft.model.counted, draft.names, reorder_floats=options.fast_math).classify(pending)
 
 
-def finish_of(draft: Draft, ending: Body) -> Body:
-    """`ending` is what the loop does as it exits."""
-    return (*ending, *draft.model.after, *(stmt for cell in draft.model.prepared.cells for stmt in cell.write_back))
+def split_off_ordered(
+    draft: Draft, region: Region, body: Body, tails: Body, scalars: Scalars, resolution: Resolution, wanted: list[Var]
+) -> Split:
+    causes = [*resolution.ordered.values(), *scalars.serial.values()]
+    if not causes:
+        return Split(parallel=body)
+
+    def slots(loop: For) -> Poly | None:
+        most = most_trips(draft, loop)
+        return most and draft.values.derived.positive_part(most)
+
+    splitter = Splitter(draft.model.accesses, draft.index, draft.model.counted.count, slots, draft.spell, draft.names)
+    split = None if region.clang_reorders else splitter.split(body, tails, set(resolution.ordered), wanted)
+    if split is None:
+        raise Refuse.because(causes[0])
+    split.cause = causes[0]
+    scalars.notes += [f"in order, {'before' if split.comes_first else 'after'} the rest: {it.text}" for it in causes]
+    return split
+
+
+def around(draft: Draft, region: Region, split: Split, tails: Body, ending: Body) -> tuple[Body, Body]:
+    """The plan's `before` and `finish`, with the ordered part of a split loop in one of them."""
+    names = draft.names
+    outputs = [port.var for port in region.outputs]
+    finish = (*ending, *draft.model.after, *(stmt for cell in draft.model.prepared.cells for stmt in cell.write_back))
+    if not split.ordered:
+        return (), remove_dead(finish, outputs)
+    own = {var: names.var(var.name, var.type) for var in (draft.index, *assigned_in(split.ordered))}
+    finals = {carrier: own[carrier] for carrier in assigned_in(tails)}
+    each = renamed(without_leaves(split.ordered, lambda _: ()), own)
+    ordered: list[Stmt] = [Assign(final, carrier) for carrier, final in finals.items()]
+    ordered.append(For(names.label(), own[draft.index], draft.count, each))
+    if not split.comes_first:
+        return (), remove_dead((*ordered, *substitute_in(finish, finals)), outputs)
+    fetches: list[Stmt] = []
+    for carrier, final in finals.items():  # pieces share no variables of their own
+        split.buffers.append((pointer := names.var("final", Type.PTR), Poly.of(final.type.size)))
+        ordered.append(Store(pointer, final))
+        finals[carrier] = names.var(final.name, final.type)
+        fetches.append(Load(finals[carrier], pointer))
+    return tuple(ordered), remove_dead((*fetches, *substitute_in(finish, finals)), outputs)
 
 
 def with_guarded_exits(draft: Draft, body: Body) -> Body:

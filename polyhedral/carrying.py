@@ -57,6 +57,8 @@ class Holder:
             return None
         running, start, store = shared.pop(), before[-1], after[end]
         assert isinstance(store, Store)
+        if not self._made((store,)):  # it goes to a buffer
+            return None
         if not isinstance(start, Assign) or start.target != running or store.value.type is not running.type:
             return None
         updates = [stmt for stmt in statements(loop.body) if running in assigned_in((stmt,))]
@@ -90,7 +92,7 @@ class Holder:
             others = [
                 a for stmt in statements(loop.body) if stmt not in same for a in accesses_of(stmt, self._accesses)
             ]
-            if store in same and self._is_alone(self._made((store,))[0], others, fixed):
+            if store in same and self._made((store,)) and self._is_alone(self._made((store,))[0], others, fixed):
                 held = self._names.var("held", store.value.type)
                 loads.append(Load(held, store.address, store.site))
                 stores.append(replace(store, value=held))

@@ -5,28 +5,25 @@ from __future__ import annotations
 from contextlib import suppress
 
 from xcc.ir.build import Names, const, i64, op
-from xcc.ir.nodes import FALSE, TRUE, Assign, Body, For, Leave, Load, Opcode, Require, Stmt, Store, Type, Var
+from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Leave, Opcode, Require, Type
 from xcc.ir.options import Options
 from xcc.ir.plan import Buffer, Plan, Region, Selection, fold_inputs, fold_results
 from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refusal, Refuse
-from xcc.ir.walk import assigned_in, read_in, renamed, statements, substitute_in, variables
+from xcc.ir.walk import read_in, statements, variables
 from xcc.polyhedral.accesses import Kind
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
-from xcc.polyhedral.assembly import classify_scalars, finish_of, setup_of, with_guarded_exits
+from xcc.polyhedral.assembly import around, classify_scalars, setup_of, split_off_ordered, with_guarded_exits
 from xcc.polyhedral.candidates import guard_may_be_hopeless, may_reschedule
 from xcc.polyhedral.canonical import Canonical, last_values
-from xcc.polyhedral.conflicts import Resolution, Resolver
+from xcc.polyhedral.conflicts import Resolver
 from xcc.polyhedral.cost import fixed_cost
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.exits import without_leaves
-from xcc.polyhedral.fission import Split, Splitter
 from xcc.polyhedral.model import build_model
-from xcc.polyhedral.poly import Poly
 from xcc.polyhedral.privatize import partial_sums
-from xcc.polyhedral.scalars import Scalars
 from xcc.polyhedral.separation import separate
-from xcc.polyhedral.sizes import is_always_small, make_gate, most_trips, work_of
+from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
 from xcc.polyhedral.storage import checked_size, histograms, last_contents, with_storage
 from xcc.polyhedral.swapping import swapped_pairs
 
@@ -79,7 +76,9 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     canonical = Canonical(draft, resolution.replicas, scalars)
     body, tails, ending = canonical.launch()
     body = with_storage(draft, with_guarded_exits(draft, scalars.with_flags(body)), resolution.replicas)
-    split = _split(draft, region, remove_dead(body, [*wanted, *read_in(tails)]), tails, scalars, resolution, wanted)
+    split = split_off_ordered(
+        draft, region, remove_dead(body, [*wanted, *read_in(tails)]), tails, scalars, resolution, wanted
+    )
 
     # What must be checked before it runs.
     guard.check_fits(values.settle())
@@ -92,7 +91,7 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     _check_worth(draft, body, inspector)
 
     scratch, drains = histograms(draft, resolution.replicas, canonical.pointer)
-    before, finish = _around(draft, region, split, tails, ending)
+    before, finish = around(draft, region, split, tails, ending)
     passed = rehearsal.buffers if rehearsal else split.buffers
     buffers = tuple(Buffer(at, checked_size(draft, size, "the values passed on")) for at, size in passed)
     commit = tuple(rehearsal.commit) if rehearsal else ()
@@ -139,26 +138,6 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     )
 
 
-def _split(
-    draft: Draft, region: Region, body: Body, tails: Body, scalars: Scalars, resolution: Resolution, wanted: list[Var]
-) -> Split:
-    causes = [*resolution.ordered.values(), *scalars.serial.values()]
-    if not causes:
-        return Split(parallel=body)
-
-    def slots(loop: For) -> Poly | None:
-        most = most_trips(draft, loop)
-        return most and draft.values.derived.positive_part(most)
-
-    splitter = Splitter(draft.model.accesses, draft.index, draft.model.counted.count, slots, draft.spell, draft.names)
-    split = None if region.clang_reorders else splitter.split(body, tails, set(resolution.ordered), wanted)
-    if split is None:
-        raise Refuse.because(causes[0])
-    split.cause = causes[0]
-    scalars.notes += [f"in order, {'before' if split.comes_first else 'after'} the rest: {it.text}" for it in causes]
-    return split
-
-
 def _check_worth(draft: Draft, body: Body, inspector: Body) -> None:
     if is_always_small(draft, body):
         raise Refuse(Reason.TOO_LITTLE_WORK, "it is too short to be worth a launch")
@@ -166,26 +145,3 @@ def _check_worth(draft: Draft, body: Body, inspector: Body) -> None:
     only_searches = not any(access.writes and access.kind is not Kind.PRIVATE for access in draft.model.accesses)
     if leave and only_searches and 2 * fixed_cost(inspector) > fixed_cost(body):
         raise Refuse.because(leave.refusal)
-
-
-def _around(draft: Draft, region: Region, split: Split, tails: Body, ending: Body) -> tuple[Body, Body]:
-    """The plan's `before` and `finish`, with the ordered part of a split loop in one of them."""
-    names = draft.names
-    outputs = [port.var for port in region.outputs]
-    finish = finish_of(draft, ending)
-    if not split.ordered:
-        return (), remove_dead(finish, outputs)
-    own = {var: names.var(var.name, var.type) for var in (draft.index, *assigned_in(split.ordered))}
-    finals = {carrier: own[carrier] for carrier in assigned_in(tails)}
-    each = renamed(without_leaves(split.ordered, lambda _: ()), own)
-    ordered: list[Stmt] = [Assign(final, carrier) for carrier, final in finals.items()]
-    ordered.append(For(names.label(), own[draft.index], draft.count, each))
-    if not split.comes_first:
-        return (), remove_dead((*ordered, *substitute_in(finish, finals)), outputs)
-    fetches: list[Stmt] = []
-    for carrier, final in finals.items():  # pieces share no variables of their own
-        split.buffers.append((pointer := names.var("final", Type.PTR), Poly.of(final.type.size)))
-        ordered.append(Store(pointer, final))
-        finals[carrier] = names.var(final.name, final.type)
-        fetches.append(Load(finals[carrier], pointer))
-    return tuple(ordered), remove_dead((*fetches, *substitute_in(finish, finals)), outputs)

@@ -9,17 +9,18 @@ from functools import reduce
 from xcc.ir.build import all_of, any_of, i64, op
 from xcc.ir.nodes import MAX_DIMS, Assign, Body, Call, Expr, Leave, Need, Opcode, Require, Type, Var
 from xcc.ir.options import Options
-from xcc.ir.plan import Plan, Region, Stages, fold_results
+from xcc.ir.plan import Buffer, Plan, Region, Stages, fold_results
 from xcc.ir.tidy import remove_dead
+from xcc.ir.verdict import Reason
 from xcc.ir.walk import read_in, statements, variables
 from xcc.polyhedral.accesses import Access, Footprint, Kind
 from xcc.polyhedral.accumulators import accumulate
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
-from xcc.polyhedral.assembly import classify_scalars, finish_of, setup_of, with_guarded_exits
+from xcc.polyhedral.assembly import around, classify_scalars, setup_of, split_off_ordered, with_guarded_exits
 from xcc.polyhedral.blocks import Blocks
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.carrying import Holder
-from xcc.polyhedral.conflicts import are_distinct, write_pairs
+from xcc.polyhedral.conflicts import Resolution, are_distinct, write_pairs
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.nest import Opener, heaviest
 from xcc.polyhedral.order import Order, as_written
@@ -37,6 +38,7 @@ from xcc.polyhedral.shaping import (
 from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
 from xcc.polyhedral.solver import budget
 from xcc.polyhedral.spelling import array_name
+from xcc.polyhedral.storage import checked_size
 
 C = Opcode
 _OPERATIONS = 3_000_000  # of isl, for one nest
@@ -63,17 +65,24 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     has_plan = plain is not None and not plain.is_doubtful
     model, values, guard, names = draft.model, draft.values, draft.guard, draft.names
     scalars = classify_scalars(draft, options)
-    if scalars.serial or region.clang_reorders or last_values(values.flow.launch, model.counted):
+    if region.clang_reorders or last_values(values.flow.launch, model.counted):
         return None
-    canonical, _, ending = Canonical(draft, (), scalars).launch()
+    canonical, tails, ending = Canonical(draft, (), scalars).launch()
     accumulation = accumulate(draft, scalars, with_guarded_exits(draft, canonical))
     if accumulation is None:
         return None
     accumulators = [start.target for start in accumulation.start]
-    whole = remove_dead(accumulation.body, accumulators)
+    whole = remove_dead(accumulation.body, [*accumulators, *read_in(tails)])
+    if not _may_reorder(whole) or any(cause.reason is not Reason.FLOAT_REDUCTION for cause in scalars.serial.values()):
+        return None
+    # The terms of a float sum go to a buffer, with a slot for each instance, and are added in order at the end.
+    split = split_off_ordered(draft, region, whole, tails, scalars, Resolution(), accumulators)
+    if split.comes_first or split.accesses:
+        return None
+    whole = split.parallel
     written = {access.root: access for access in model.accesses if access.writes}
     layouts = [(draft.arrays.layout(root), access) for root, access in written.items()]
-    if not _may_reorder(whole) or is_always_small(draft, whole) or not all(layout for layout, _ in layouts):
+    if is_always_small(draft, whole) or not all(layout for layout, _ in layouts):
         return None
 
     # The guard starts with all that the polynomials and the subscripts rest on.
@@ -94,6 +103,8 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
         if choice is None:
             return None
         order, phases, is_parallel_inside = choice.order, choice.phases, choice.is_parallel_inside
+        if split.ordered and (is_parallel_inside or heaviest(order.statements)[0].depth > 2):
+            return None  # the terms would cost more than blocks save, or be too many to keep
         check(order, phases)
         blocks = Blocks(draft, order, threads, block)
         for phase in phases:
@@ -113,8 +124,10 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     _keep_arrays_apart(draft)
 
     body = remove_dead(body, accumulators)
-    finish = remove_dead(finish_of(draft, ending), [port.var for port in region.outputs])
+    _, finish = around(draft, region, split, tails, ending)
+    buffers = tuple(Buffer(at, checked_size(draft, size, "the values passed on")) for at, size in split.buffers)
     needed = [count, work, *read_in((*body, *search, *finish)), *fold_results(accumulation.folds)]
+    needed += variables(*(buffer.size for buffer in buffers))
     setup = remove_dead(setup_of(draft, fits_end, must_run=True), needed)
     gate, gate_value = make_gate(draft, whole)
     read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
@@ -132,6 +145,7 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
         index=index,
         body=body,
         folds=tuple(accumulation.folds),
+        buffers=buffers,
         finish=finish,
         stages=Stages(
             threads, block, search, first, end, choice.has_inner_launches and not plain, tuple(map(_describe, phases))

@@ -56,7 +56,12 @@ TWINS = {
     "a sum": (
         "ROWS COLUMNS { RELAX k += a[i * w + j] > 0; } s = k;",
         "a wavefront",
+        "ROWS COLUMNS { RELAX k = 3 * k + (a[i * w + j] > 0); } s = k;",
+    ),
+    "a float sum": (
         "ROWS COLUMNS { RELAX s += a[i * w + j]; }",
+        "a wavefront",
+        "ROWS COLUMNS { RELAX s += a[i * w + j]; b[i * w + j] = s; }",
     ),
     "errno": (
         "ROWS COLUMNS a[i * w + j] = sqrt(a[(i - 1) * w + j]) + sqrt(a[i * w + j - 1]);",
