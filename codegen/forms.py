@@ -47,6 +47,7 @@ from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in
 _LARGEST_TILE = 3000  # statements and operations; beyond them, only the plain loop
 _LARGEST_IN_LANES = 1200  # likewise, for all the loops of one form that run in lanes
 _LARGEST_JAMMED = 80
+_LIGHT_BODY = 80
 
 _LEAST_GAIN = 1.25  # over scalar code
 _CLEAR_GAIN = 2.5  # which clang's own vectoriser is unlikely to better
@@ -126,6 +127,8 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
     if chosen and chooser.size_in_lanes(chosen[0]) > LARGE_BODY:
         chosen, wide = chosen[:1], wide[:1]
+    elif chosen and chooser.is_light(chosen[0]):
+        wide = wide[:1]
     for form, candidate in enumerate(reversed(chosen), 1):
         kernels += chooser.kernels(candidate, form, wide if candidate is chosen[0] else wide[:1])
     return kernels
@@ -277,7 +280,9 @@ class _Chooser:
         loops, label = dealt_in_runs(loop, STREAMS, self._names)
         body = tidy(_with_loop(launch.body, loop.label, loops))
         description = "SIMD across distant iterations"
-        return replace(launch, body=body, marked=(label,), needs_apart=True, description=description, granule=_ROWS_FOR_STREAMS)
+        return replace(
+            launch, body=body, marked=(label,), needs_apart=True, description=description, granule=_ROWS_FOR_STREAMS
+        )
 
     def _refilled(self, launch: _Candidate) -> _Candidate | None:
         loop = _loop(launch.body, self._tile.label)
@@ -403,6 +408,11 @@ class _Chooser:
     def size_in_lanes(self, candidate: _Candidate) -> int:
         loops = (_loop(candidate.body, label) for label in candidate.marked)
         return sum(size_of(loop.body) for loop in loops if loop.count not in self._gangs)
+
+    def is_light(self, candidate: _Candidate) -> bool:
+        """Whether its lanes do so little for each byte that wider vectors would only wait for memory."""
+        has_loops = any(depth_of(_loop(candidate.body, label).body) for label in candidate.marked)
+        return not has_loops and self.size_in_lanes(candidate) < _LIGHT_BODY
 
     def kernels(self, candidate: _Candidate, form: int, isas: tuple[Isa, ...]) -> Iterator[Kernel]:
         narrow = frozenset(label for label in candidate.marked if suits_clang(_loop(candidate.body, label)))

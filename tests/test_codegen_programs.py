@@ -444,6 +444,42 @@ int main(void)
 }""",
 )
 
+PROGRAMS["channels, a median and signed remainders"] = (
+    ["in narrow lanes"],
+    r"""
+KERNEL void f(unsigned char *out, const unsigned char *in, int w, int h)
+{
+    for (int y = 0; y < h; y++) /* HERE */
+        for (int x = 1; x < w - 1; x++)
+            for (int c = 0; c < 3; c++) {
+                unsigned char v[3];
+                for (int d = 0; d < 3; d++) v[d] = in[(y * w + x + d - 1) * 3 + c];
+                for (int i = 0; i < 3; i++)
+                    for (int j = i + 1; j < 3; j++)
+                        if (v[j] < v[i]) { unsigned char t = v[i]; v[i] = v[j]; v[j] = t; }
+                out[(y * w + x) * 3 + c] = v[1];
+            }
+}
+KERNEL void divide(int *out, const int *in, int n)
+{
+    for (int i = 0; i < n; i++) {
+        int a = i % 3 ? 0x7fffffff - i / 64 : -0x7fffffff + i / 64, b = in[i] == 8 ? 0x7ffffffe : in[i] - 8;
+        out[i] = a / b + 7u * (a % b) + (unsigned)a / b + 5 * ((unsigned)a % b);
+    }
+}
+int main(void)
+{
+    EACH(w, SIZES) {
+        unsigned char *out = bytes(w * 60);
+        f(out, bytes(w * 60), w, 20);
+        SHOW(out, w * 60);
+    }
+    int *out = ints(5000);
+    divide(out, ints(5000), 5000);
+    SHOW(out, 5000);
+}""",
+)
+
 PROGRAMS["rows that every iteration reads are inspected"] = (
     ["plain loop"],
     r"""
