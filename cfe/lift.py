@@ -146,6 +146,7 @@ class Frame(Converter):
         return (*out, *jump(goto))
 
     def _fatal_leave(self, block: BasicBlock) -> Leave:
+        only_fails = len(block.instructions) == 2  # it prints nothing else first, say
         while block.instructions[-1].opcode != "unreachable":
             block = self._targets(block)[0]
         last = block.instructions[max(len(block.instructions) - 2, 0)]
@@ -153,7 +154,7 @@ class Frame(Converter):
         return Leave(
             Refusal(Reason.EARLY_EXIT, text, self._around.site(last).loc),
             fatal=True,
-            is_assertion=last.callee == "__assert_fail",
+            is_assertion=only_fails and last.callee == "__assert_fail",
         )
 
     def _begin_scopes(self, block: BasicBlock) -> None:
@@ -251,9 +252,14 @@ class Frame(Converter):
         for parameter, argument in zip(facts.function.parameters, call.operands, strict=False):
             values = self._scalars(argument)
             if parameter.copied:
-                copy, size = self._names.var(parameter.local, Type.PTR), i64(parameter.copied.size)
+                name_there = callee._user_name(parameter.local) or parameter.local
+                copy, size = self._names.var(name_there, Type.PTR), i64(parameter.copied.size)
                 entry += [Alloc(copy, size), Copy(copy, values[0], size, self._around.site(call))]
                 values = (copy,)
+            elif parameter.returned:  # like any other pointer that is passed, it is in a named variable
+                result = self._names.var(callee._user_name(parameter.local) or parameter.local, Type.PTR)
+                entry.append(Assign(result, values[0]))
+                values = (result,)
             callee._values[parameter.local] = values
         for local in facts.storage:
             if local in facts.definitions:

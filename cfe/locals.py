@@ -13,6 +13,7 @@ from xcc.cfe.llvm_module import BasicBlock, Function, Module
 from xcc.cfe.llvm_syntax import GlobalAddress, Instruction, Layout, UnreadableError
 
 _REPLACEABLE = frozenset({"weak", "linkonce", "weak_odr", "linkonce_odr"})
+_BOUND_HERE = frozenset({"internal", "dso_local", "hidden", "protected"})
 _MEMORY_INTRINSICS = ("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")
 
 
@@ -28,9 +29,18 @@ def has_final_body(module: Module, name: str) -> bool:
         words = set(module.function(name).words)
     except UnreadableError:
         return False
-    if words & {"internal", "dso_local", "hidden", "protected"}:
+    if words & _BOUND_HERE:
         return not words & _REPLACEABLE
     return not (words & _REPLACEABLE or module.interposable or "noinline" in module.attributes(name).split())
+
+
+def may_run_twins(module: Module, name: str) -> bool:
+    """Whether a call of `name` may run another object's copy of its loops, as that of an `inline` function may."""
+    words = set(module.function(name).words)
+    if words & _BOUND_HERE and "available_externally" not in words:
+        return False
+    reached = module.reached_from(name.__eq__)
+    return any(not reached.isdisjoint(names) for names in module.owners.values())
 
 
 class Locals:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from xcc.cfe.lift import Frame
 from xcc.cfe.llvm_module import BasicBlock
 from xcc.cfe.llvm_syntax import BINARY, Instruction, Value
-from xcc.cfe.locals import Locals, Program
+from xcc.cfe.locals import Locals, Program, may_run_twins
 from xcc.cfe.loops import SourceLoop
 from xcc.cfe.marked import BEGIN, END
 from xcc.cfe.tokens import Source
@@ -133,6 +133,9 @@ class _Extractor:
     # What frames ask of their surroundings
 
     def markers(self, facts: Locals, block: BasicBlock) -> Body:
+        is_called = facts is not self._facts and block is facts.layout[0]
+        if self._marks_loops and is_called and may_run_twins(self._module, facts.function.name):
+            raise Refuse(Reason.UNKNOWN_CALL, f"it calls `{facts.function.name}`, which may be another file's")
         marks = facts.function.marks.items() if self._marks_loops and block.label != block.origin else ()
         here = (mark for mark, marked in marks if marked is block)
         return tuple(

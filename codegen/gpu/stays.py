@@ -161,7 +161,7 @@ class _Finder:
             if False in bindings or not origin.is_direct or not (root in self._local or root in self._whole.sealed):
                 self._reached.add(root)
             is_object = root in self._ports and self._ports[root].binding is not Binding.VALUE
-            if not (True in bindings and is_object and known):
+            if not (True in bindings and is_object):
                 return
         if root not in self._local:
             self._host[root, mode].add(known)

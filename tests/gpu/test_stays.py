@@ -18,6 +18,7 @@ struct plate { float *now, *next; int n; };
 void unknown(void);
 static void blur(float *out, const float *in, int n) { for (int i = 1; i < n; i++) out[i] = in[i - 1] + in[i]; }
 static void nested(float *a, int n) { for (int y = 0; y < n; y++) blur(a + 2 * y * n, a + 2 * y * n + n, n); }
+inline void anywhere(float *a, int n) { for (int i = 0; i < n; i++) a[i] *= 2; }
 #line 100
 void simulate(float *a, float *b, struct plate *p, int n, int *at) {
 """
@@ -50,6 +51,8 @@ def test_a_time_loop_is_a_stay(between):
         "a[t] = 0;",
         "p->now[3] = 0;",
         "if (a[0] > 1) return;",
+        'if (t > 9) { printf("%f", a[t]); assert(0); }',
+        "anywhere(a, n);",  # the call may go to another file's definition, whose loop is no member
         "float own[64] = {0}; blur(a, own, 64);",
         "for (int i = 1; i < n; i++) a[i] += a[i - 1];",
     ],

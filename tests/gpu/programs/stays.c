@@ -104,6 +104,43 @@ APART void by_value(float *a, int n, int steps, int used)
     }
 }
 
+/* Likewise, though only the loop's own analysis sees that the subscript is constant. */
+APART void by_value_in_disguise(float *a, int n, int steps)
+{
+    float gain[2000] = {1};
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++)
+            gain[i] += a[i] / 8;
+        for (int i = 0; i < n; i++) {
+            int which = 2;
+            a[i] = a[i] * 0.5f + gain[which];
+        }
+    }
+}
+
+struct samples {
+    float at[1200];
+};
+
+APART struct samples sampled(const float *a, int n)
+{
+    struct samples result;
+    for (int i = 0; i < n; i++)
+        result.at[i] = a[i] / 4;
+    return result;
+}
+
+/* The callee's loop writes a temporary of the caller's, which the host then copies. */
+APART void returned(float *a, int n, int steps)
+{
+    struct samples last = {{1}};
+    for (int t = 0; t < steps; t++) {
+        for (int i = 0; i < n; i++)
+            a[i] += last.at[i];
+        last = sampled(a, n);
+    }
+}
+
 APART void short_lived(float *a, int n, int steps)
 {
     for (int t = 0; t < steps; t++) {
@@ -133,6 +170,8 @@ int main(void)
     bound_from_the_device(random_ints(n, n), a, n, 6), show("bound", a, bytes);
     printf("%d\n", until_settled(random_ints(n, 5000), n));
     by_value(a, n, 4, n), show("by value", a, bytes);
+    by_value_in_disguise(a, n, 4), show("in disguise", a, bytes);
+    returned(a, n, 4), show("returned", a, bytes);
     short_lived(a, n, 3), show("short-lived", a, bytes);
     failing_guard(a, b, n, 7), show("guard", a, bytes), show("other", b, bytes);
 
