@@ -202,7 +202,7 @@ static void add_window(struct footprint *footprint, int number, struct footprint
     uint32_t flags = footprint->plan->windows[number].flags;
     struct window_use *use = &footprint->uses[number];
     struct byte_set *runs = &footprint->runs;
-    if (flags & XCC_WINDOW_SURVEYED || footprint->reaches[number].sure)
+    if (flags & XCC_WINDOW_SURVEYED ? flags & XCC_WINDOW_PAGEABLE : footprint->reaches[number].sure != 0)
         set_apply(&footprint->existing, SET_UNION, runs);
     if (flags & XCC_WINDOW_WRITTEN)
         set_apply(use->scattered ? &footprint->written : &footprint->compared, SET_UNION, runs);

@@ -203,8 +203,8 @@ struct xcc_survey;
 struct xcc_device_tile {
     xcc_i64 begin, end; /* set by the runtime; begin < end */
 
-    /* Notes that a surveyed window reaches [low, high), of which both ends are accessed and all
-     * exists. A pageable window may report many spans, and another reports at most one. */
+    /* Notes that a surveyed window reaches [low, high), of which both ends are accessed. A pageable window may
+     * report many spans, which exist throughout. Another reports at most one, which may have unreadable pages. */
     void (*report)(struct xcc_survey *survey, xcc_i32 window, xcc_i64 low, xcc_i64 high);
     struct xcc_survey *survey;
     void *scratch; /* the shape's `scratch_bytes`, which `describe` may use as it likes */

@@ -33,7 +33,7 @@ class Lockstep:
         for stmt in body:
             if isinstance(stmt, If) and self._host.is_uniform(stmt.condition):
                 yield from self.common_loops((*stmt.then, *stmt.otherwise), least_count)
-            elif isinstance(stmt, For) and self._host.is_uniform(stmt.count) and breaks_out((stmt,)) <= {self._item}:
+            elif isinstance(stmt, For) and self._host.is_uniform(stmt.count) and breaks_out(stmt.body) <= {self._item}:
                 is_short = isinstance(stmt.count, Const) and stmt.count.signed < least_count
                 yield from () if is_short else (stmt,)
 

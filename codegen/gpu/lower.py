@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ from xcc.ir.build import Names, chained, i64, op
 from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Copy, Expr, For, If, Opcode, Stmt, Store, Type, Var
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
-from xcc.ir.walk import assigned_in, read_in, rewrite, statements, substitute_in
+from xcc.ir.walk import assigned_in, read_in, rewrite, statements, substitute_in, targets
 
 C = Opcode
 
@@ -199,7 +200,9 @@ def _whole_objects(plan: Plan, host: HostValues) -> Mapping[Expr, tuple[Var, int
     """For each uniform pointer into an object of known size, that object's address and size."""
     objects: dict[Expr, tuple[Var, int]] = {var: (var, size) for var, size in host.table_sizes.items()}
     objects |= {port.var: (port.var, port.extent) for port in plan.inputs if port.extent is not None}
-    for stmt in (*plan.setup, *host.statements):
-        if isinstance(stmt, Assign) and (root := split(stmt.value)[0]) in objects:
+    made = (*plan.setup, *host.statements)
+    assignments = Counter(var for stmt in statements(made) for var in targets(stmt))
+    for stmt in made:
+        if isinstance(stmt, Assign) and assignments[stmt.target] == 1 and (root := split(stmt.value)[0]) in objects:
             objects[stmt.target] = objects[root]
     return objects

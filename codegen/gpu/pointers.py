@@ -7,7 +7,7 @@ from collections.abc import Collection
 from enum import Enum
 
 from xcc.codegen.gpu.kernel import Unsuited
-from xcc.ir.nodes import Alloc, Assign, Body, Const, Expr, Op, Opcode, Type, Var
+from xcc.ir.nodes import Alloc, Assign, Body, Const, Expr, Load, Op, Opcode, Type, Var
 from xcc.ir.walk import statements, variables
 
 
@@ -21,6 +21,7 @@ class Pointers:
     def __init__(self, body: Body, bins: Collection[Expr]) -> None:
         self._own = set(bins) | {stmt.target for stmt in statements(body) if isinstance(stmt, Alloc)}
         self._bins = set(bins)
+        self._loaded = {stmt.target for stmt in statements(body) if isinstance(stmt, Load)}
         self._values: dict[Var, list[Expr]] = defaultdict(list)
         for stmt in statements(body):
             if isinstance(stmt, Assign):
@@ -38,6 +39,7 @@ class Pointers:
             elif isinstance(expr, Var) and expr in self._values:
                 pending += () if expr in seen else self._values[expr]
                 seen.add(expr)
+                found |= self._loaded & {expr}
             elif not (isinstance(expr, Const) and expr.bits == 0):
                 found.add(expr)
         return found

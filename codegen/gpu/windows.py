@@ -115,7 +115,7 @@ class WindowFinder:
         if root and root in self._objects:
             start, size = self._objects[root]
             return Window(Reach(self._host.keep(to_i64(start)), i64(size), (), FALSE))
-        # What is reached from one pointer is one object, so all between its extremes exists.
+        # What is reached from one pointer is one object, so one span covers it.
         return Window(None, is_pageable=root is None or not self._host.is_uniform(root))
 
     def _spelled(self, terms: Polynomial) -> Expr:

@@ -64,6 +64,14 @@ int main(void)
     scatter(out, in, at, n), show("scatter", out, sizeof(float) * n);
     either(out, random_floats(n / 2), random_floats(n / 2), n), show("either", out, sizeof(float) * n);
 
+    /* An unreadable page lies between the elements that are read. */
+    int third = 16384, *apart = random_ints(n, third);
+    float *holed = random_floats(3 * third);
+    for (int i = 0; i < n; i += 2)
+        apart[i] += 2 * third;
+    mprotect(holed + third, sizeof(float) * third, PROT_NONE);
+    gather(out, holed, apart, n), show("holed", out, sizeof(float) * n);
+
     int *starts = fenced(sizeof(int) * (n + 1));
     for (int i = 0; i < n; i++)
         starts[i + 1] = starts[i] + next_random() % 6;
