@@ -26,6 +26,7 @@ from xcc.ir.walk import (
     operands,
     rewrite,
     statements,
+    subexpressions,
     substitute,
     substitute_in,
     targets,
