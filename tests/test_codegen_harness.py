@@ -96,7 +96,7 @@ int main(void)
 @pytest.fixture
 def every_form(monkeypatch):
     """Makes the cost model accept whatever can be vectorised."""
-    monkeypatch.setattr(forms, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(forms, "_LEAST_GAIN", 1e-9)
     monkeypatch.setattr(forms, "_CLOSE_SECOND", 1e9)
 
 
