@@ -124,6 +124,7 @@ class _LoopWriter:
         options: Options,
     ) -> None:
         self._prefix, self._symbol, self._plan, self._externals = prefix, symbol, plan, externals
+        self._file = options.mapped(plan.loc).file
         names = self._names = Names("k", _FIRST_LABEL)
         self._begin, self._end = names.var("begin", Type.I64), names.var("end", Type.I64)
         self._partial = names.var("partial", Type.PTR)
@@ -365,7 +366,7 @@ class _LoopWriter:
         fields = {
             "abi_version": "XCC_ABI_VERSION",
             "flags": self._flags(),
-            "file": string(plan.loc.file),
+            "file": string(self._file),
             "function": string(plan.function),
             "line": plan.loc.line,
             "column": plan.loc.column,

@@ -8,16 +8,17 @@ None of them changes what a program means. One that does, such as `-fplan9-exten
 _TUNING = tuple(
     """aggressive-loop-optimizations align-jumps align-labels align-loops analyzer auto-inc-dec branch-count-reg
     branch-probabilities caller-saves check-data-deps code-hoisting combine-stack-adjustments compare-elim
-    conserve-stack cprop-registers crossjumping cse- dce defer-pop delayed-branch devirtualize diagnostics-plain-output
-    diagnostics-show-caret diagnostics-urls dse dump- early-inlining expensive-optimizations fat-lto-objects
-    forward-propagate gcse graphite guess-branch-probability hoist-adjacent-loads if-conversion indirect-inlining
-    inline-functions-called-once inline-limit inline-small-functions ipa- ira- isolate-erroneous-paths ivopts
-    live-range-shrinkage loop- lra-remat lto-compression-level lto-partition modulo-sched move-loop- opt-info
-    optimize-strlen partial-inlining peel-loops peephole predictive-commoning prefetch-loop-arrays profile-correction
-    ree rename-registers reorder- rerun- sched sel-sched selective-scheduling shrink-wrap simd-cost-model split-ivs
+    conserve-stack cprop-registers crossjumping cse- dce defer-pop delayed-branch devirtualize
+    diagnostics-plain-output diagnostics-show-caret diagnostics-urls dse dump- early-inlining
+    expensive-optimizations fat-lto-objects forward-propagate gcse graphite guess-branch-probability
+    hoist-adjacent-loads if-conversion indirect-inlining inline-functions-called-once inline-limit
+    inline-small-functions ipa- ira- isolate-erroneous-paths ivopts live-range-shrinkage loop- lra-remat
+    lto-compression-level lto-partition merge-constants modulo-sched move-loop- opt-info optimize-strlen
+    partial-inlining peel-loops peephole predictive-commoning prefetch-loop-arrays profile-correction ree
+    rename-registers reorder- rerun- sched sel-sched selective-scheduling shrink-wrap simd-cost-model split-ivs
     split-loops split-paths split-wide-types ssa- store-merging strength-reduce thread-jumps tracer
     track-macro-expansion tree- unroll-all-loops unswitch-loops use-linker-plugin var-tracking variable-expansion
-    vect-cost-model version-loops-for-strides web""".split()
+    unsafe-loop-optimizations vect-cost-model version-loops-for-strides web""".split()
 )
 # Each is the start of a name, after `-m` or `-mno-`.
 _MACHINE_TUNING = tuple(

@@ -160,6 +160,12 @@ class Job:
         return self.level in ("1", "s", "z", "g")
 
     @property
+    def prefix_map(self) -> tuple[tuple[str, str], ...]:
+        """(old, new) for `__FILE__`, in the order in which clang tries them."""
+        given = (flag.partition("=")[2].partition("=") for flag in self.flags if flag.startswith("-fmacro-prefix-map="))
+        return tuple(sorted(((old, new) for old, _, new in given), key=lambda pair: pair[0], reverse=True))
+
+    @property
     def has_debug_information(self) -> bool:
         return any(flag.startswith("-debug-info-kind=") for flag in self.flags)
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from xcc.cfe.jumps import has_plain_entry
 from xcc.cfe.loops import SourceLoop, ancestors, find_loops
 from xcc.cfe.runs import Run, find_runs
-from xcc.cfe.tokens import Source
+from xcc.cfe.tokens import LINE_MARKER, Source
 from xcc.cfe.unused import UNUSED, are_all_unused
 from xcc.ir.options import Options
 from xcc.ir.verdict import Loc, Outcome, Refusal, Verdict
@@ -65,11 +65,9 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     results = judge(source, loops, front_end, options)
     functions = [front_end.function_of(loop) for loop in loops]
     proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if not isinstance(result, Refusal)]
-    timers = _timers(source, loops, results) if options.profile else []
+    timers = _timers(source, loops, results, options) if options.profile else []
     if not proved and not timers:
         return Translation(_verdicts(source, loops, functions, results, {}))
-
-    import hashlib
 
     from xcc.codegen.gpu.stay_unit import emit_stays
     from xcc.codegen.host import Launch, emit_host
@@ -78,10 +76,8 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     from xcc.ir.printer import show_plan
     from xcc.runtime.build import abi_header
 
-    # The names are weak, so two objects that share one must share its meaning too.
     plans = "\n".join(show_plan(plan) for _, plan in proved)
-    choices = (options.simd, options.fast_math, options.workers, options.budget, sorted(front_end.target.features))
-    digest = hashlib.sha256(repr((plans, *choices)).encode() + preprocessed).hexdigest()[:16]
+    digest = _digest(source, plans, front_end.target.features, options)
     symbols = {loop.number: f"xcc_loop_{digest}_{loop.number}" for loop, _ in proved}
     named = [(symbols[loop.number], plan) for loop, plan in proved]
     unit = emit_kernels(named, front_end.target, abi_header(), options)
@@ -89,7 +85,7 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     on_devices = [number for number, its in devices.items() if its.plan]
 
     stays = list(StayFinder(source, front_end, loops, results, on_devices).stays(runs))
-    brackets = [_bracket(f"xcc_stay_{digest}_{at}", *found, source, symbols) for at, found in enumerate(stays)]
+    brackets = [_bracket(f"xcc_stay_{digest}_{at}", *found, source, symbols, options) for at, found in enumerate(stays)]
     places = {number: tuple(run[0].loc for run, stay in stays if number in stay.members) for number in symbols}
     launches = [
         Launch(symbols[it.number], plan, it.start, it.end, source.line_marker(it.start), bool(places[it.number]))
@@ -109,22 +105,37 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     )
 
 
-def _timers(source: Source, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal]) -> list[Timer]:
+def _digest(source: Source, plans: str, features: frozenset[str], options: Options) -> str:
+    """For the loops' symbols. Those are weak, so two objects that share one must share its meaning too."""
+    import hashlib
+
+    for old, new in options.prefix_map:  # a build in another folder must give the same object
+        plans = plans.replace(old, new)
+    choices = (options.simd, options.fast_math, options.workers, options.budget, sorted(features))
+    text = LINE_MARKER.sub("", source.text).encode("latin-1")
+    return hashlib.sha256(repr((plans, *choices)).encode() + text).hexdigest()[:16]
+
+
+def _timers(
+    source: Source, loops: Sequence[SourceLoop], results: Sequence[Plan | Refusal], options: Options
+) -> list[Timer]:
     """A loop within a parallel one is part of that one's time."""
     from xcc.codegen.timers import Timer
 
     timed = (
         it for it in loops if not it.refusal and not _is_inside(it, loops, results) and has_plain_entry(source, it)
     )
-    return [Timer(loop.loc, loop.start, loop.end, source.line_marker(loop.start)) for loop in timed]
+    return [Timer(options.mapped(loop.loc), loop.start, loop.end, source.line_marker(loop.start)) for loop in timed]
 
 
-def _bracket(symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping[int, str]) -> Bracket:
+def _bracket(
+    symbol: str, run: Run, stay: Stay, source: Source, symbols: Mapping[int, str], options: Options
+) -> Bracket:
     from xcc.codegen.host import Bracket
 
     first, members = run[0], tuple(symbols[number] for number in stay.members)
     resume = source.line_marker(first.start)
-    return Bracket(symbol, stay, first.start, run[-1].end, resume, first.loc, first.function, members)
+    return Bracket(symbol, stay, first.start, run[-1].end, resume, options.mapped(first.loc), first.function, members)
 
 
 def refuse_all(preprocessed: bytes, refusal: Refusal) -> tuple[Verdict, ...]:

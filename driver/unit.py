@@ -75,6 +75,7 @@ class Unit:
             openmp=openmp,
             profile=self.arguments.profile,
             budget=self.arguments.budget,
+            prefix_map=self.job.prefix_map,
         )
         translation = pipeline.translate(text, self._to_llvm, options)
         if self.arguments.emit and self.clang_succeeds():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from xcc.ir.verdict import Loc
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,3 +16,11 @@ class Options:
     openmp: bool = False  # OpenMP pragmas are in force
     profile: bool = False  # -fxcc-profile: sequential loops are timed too
     budget: int = 1  # -fxcc-budget: multiplies what a file may spend on analysis and on kernels
+    prefix_map: tuple[tuple[str, str], ...] = ()  # -ffile-prefix-map, as (old, new); the first that fits counts
+
+    def mapped(self, loc: Loc) -> Loc:
+        """The place as the object may name it, which is as `__FILE__` would."""
+        for old, new in self.prefix_map:
+            if loc.file.startswith(old):
+                return replace(loc, file=new + loc.file[len(old) :])
+        return loc

@@ -200,6 +200,19 @@ def test_builds_are_reproducible(command):
     assert not any(os.fsencode(os.environ["TMPDIR"]) in content for content in first)
 
 
+def test_prefix_map_makes_builds_in_different_folders_equal():
+    steps = "void steps(float *a, float *b, int n) { for (int t = 0; t < 99; t++) scale(a, b, n), scale(b, a, n); }\n"
+    for folder in (Path("one").absolute(), Path("another").absolute()):
+        folder.mkdir()
+        (folder / "scale.c").write_text(Path("scale.c").read_text() + steps)
+        shutil.copy("scale.h", folder)
+        succeeds(
+            xcc("-O2", "-g", "-fxcc-profile", f"-ffile-prefix-map={folder}=.", "-c", folder / "scale.c", cwd=folder)
+        )
+    assert has_kernels("one/scale.o")
+    assert Path("one/scale.o").read_bytes() == Path("another/scale.o").read_bytes()
+
+
 def test_debug_information_names_the_users_file():
     Path("sub").mkdir()
     shutil.copy("scale.c", "sub")
