@@ -38,7 +38,7 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 from xcc.ir.plan import ENTERS_LOOP, LEAVES_LOOP, Binding, HostSpan, Plan, Stay, Whole
-from xcc.ir.walk import falls_through, operands, statements, subexpressions
+from xcc.ir.walk import falls_through, operands, statements, subexpressions, targets
 
 _MOST_SPANS = 32  # XCC_MAX_HOST_SPANS
 _WIDEST_GAP = 16  # bytes between two accesses that share a span
@@ -53,7 +53,10 @@ class _NoStay(Exception):  # noqa: N818 - control flow, not an error
 
 @dataclass(frozen=True, slots=True)
 class _Origin:
-    """A pointer is `offset` bytes past `root`, where that is known. A direct one has been in no named variable."""
+    """A pointer is `offset` bytes past `root`, where that is known.
+
+    A direct one has been in no named variable outside its loop, so that loop knows the object by its own name.
+    """
 
     root: Expr
     offset: int | None = 0
@@ -76,6 +79,8 @@ class _Finder:
         for stmt in statements(whole.body):
             if isinstance(stmt, Assign | Load) and stmt.target.type is Type.PTR:
                 self._values[stmt.target].append(stmt.value if isinstance(stmt, Assign) else None)
+        self._placed: list[tuple[Stmt, int | None]] = []  # each statement, with the loop on devices that it is in
+        self._homes: dict[Var, set[int | None]] = defaultdict(set)  # likewise, where each variable is assigned
         self._members: dict[int, None] = {}
         self._nested: set[int] = set()  # the loops within those on devices
         self._inside: dict[int, int | None] = {}  # at each label: the loop whose kernel covers that place
@@ -85,6 +90,11 @@ class _Finder:
 
     def stay(self) -> Stay | None:
         self._walk(self._whole.body, None)
+        for stmt, member in self._placed:
+            for var in targets(stmt):
+                self._homes[var].add(member)
+        for stmt, member in self._placed:
+            self._statement(stmt, member)
         members = self._members.keys()
         # A member that runs as written must leave no data behind, and so launch no other.
         if members.isdisjoint(self._on_devices) or not members.isdisjoint(self._nested):
@@ -102,7 +112,7 @@ class _Finder:
                 ends = {end for end, arm in arms if falls_through(arm)}
                 if len(ends) > 1:
                     raise _NoStay
-                self._statement(stmt, member)
+                self._placed.append((stmt, member))
                 member = ends.pop() if ends else member
             elif isinstance(stmt, Block | Loop | For):
                 end = self._walk(stmt.body, member)
@@ -117,7 +127,7 @@ class _Finder:
                 assert isinstance(stmt.args[0], Const)
                 member = self._at_marker(stmt.name, stmt.args[0].bits, member)
             else:
-                self._statement(stmt, member)
+                self._placed.append((stmt, member))
         return member
 
     def _arrive(self, label: int, member: int | None) -> None:
@@ -143,9 +153,9 @@ class _Finder:
         nodes = (node for expr in operands(stmt) for node in subexpressions(expr))
         hidden = [node.args[0] for node in nodes if isinstance(node, Op) and node.code is Opcode.PTRTOINT]
         hidden += [stmt.value] if isinstance(stmt, Store) and stmt.value.type is Type.PTR else []
-        self._reached.update(origin.root for pointer in hidden for origin in self._origins(pointer))
+        self._reached.update(origin.root for pointer in hidden for origin in self._origins(pointer, member))
         for address, size, mode in _accesses(stmt):
-            for origin in self._origins(address):
+            for origin in self._origins(address, member):
                 self._access(origin, size, mode, member)
 
     def _access(self, origin: _Origin, size: int | None, mode: Mode, member: int | None) -> None:
@@ -166,7 +176,7 @@ class _Finder:
         if root not in self._local:
             self._host[root, mode].add(known)
 
-    def _origins(self, pointer: Expr) -> set[_Origin]:
+    def _origins(self, pointer: Expr, member: int | None) -> set[_Origin]:
         """A root that is neither an input nor an allocation stands for any address."""
         found: set[_Origin] = set()
         seen: set[_Origin] = set()
@@ -187,7 +197,8 @@ class _Finder:
                 pending += (_Origin(arm, here.offset, here.is_direct) for arm in expr.args[1:])
             elif not (isinstance(expr, Const) and expr.bits == 0):
                 values = self._values.get(expr, ()) if isinstance(expr, Var) else ()
-                is_direct = here.is_direct and isinstance(expr, Var) and expr.name.startswith(".")
+                is_own = isinstance(expr, Var) and (expr.name.startswith(".") or self._homes[expr] == {member})
+                is_direct = here.is_direct and is_own
                 pending += (_Origin(value, here.offset, is_direct) for value in values if value)
                 found.update(
                     [here] * (not values or expr in self._ports), [_Origin(_ANYWHERE, None)] * (None in values)

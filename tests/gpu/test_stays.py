@@ -19,6 +19,9 @@ void unknown(void);
 static void blur(float *out, const float *in, int n) { for (int i = 1; i < n; i++) out[i] = in[i - 1] + in[i]; }
 static void nested(float *a, int n) { for (int y = 0; y < n; y++) blur(a + 2 * y * n, a + 2 * y * n + n, n); }
 inline void anywhere(float *a, int n) { for (int i = 0; i < n; i++) a[i] *= 2; }
+struct parts { float of[5]; };
+static struct parts parts_of(float x) { return (struct parts){{x, x + 1}}; }
+static void by_parts(float *a, int n) { for (int i = 0; i < n; i++) a[i] = parts_of(a[i]).of[1]; }
 #line 100
 void simulate(float *a, float *b, struct plate *p, int n, int *at) {
 """
@@ -38,6 +41,7 @@ def stays(statements):
         "float *old = a; a = b; b = old;",
         "float *old = p->now; p->now = p->next; p->next = old; blur(p->now, p->next, p->n);",
         "a[5] += 1; assert(n > t);",
+        "by_parts(a, n);",  # the temporary for each result is the loop's own
     ],
 )
 def test_a_time_loop_is_a_stay(between):
