@@ -44,6 +44,10 @@ def _dispatch(argv: list[str]) -> int:
             from xcc.driver.devices import list_devices
 
             return list_devices(rest)
+        case ["settings", *rest]:
+            from xcc.driver.settings_command import run_settings
+
+            return run_settings(rest)
         case ["--libs", *rest]:
             print(*runtime_libs(find_toolchain(), Arguments(rest)))
             return 0

@@ -65,6 +65,13 @@ static uint64_t add_to_digest(uint64_t digest, const struct summary *summary)
     return digest;
 }
 
+/* A nest that only the CPU can run, around loops that have launches of their own. */
+static bool hides_devices(const struct xcc_loop_info *info)
+{
+    return has_stages(info) && info->flags & XCC_NESTED && hardware_apis() &&
+           (!census_known() || census_known()->count);
+}
+
 static void read_class(struct reader *reader, struct loop_state *state)
 {
     struct summary summary = {0};
@@ -78,6 +85,7 @@ static void read_class(struct reader *reader, struct loop_state *state)
         int arrangement = read_count(reader, ARRANGEMENTS - 1);
         summary.times[arrangement] = read_figure(reader);
     }
+    summary.hides_devices = hides_devices(state->loop->info);
     state->digest = add_to_digest(state->digest, &summary);
     struct size_class *class = loop_size_class(state, apart, summary.work);
     if (class && policy_restore(class, &state->forms[apart].menu, &summary))

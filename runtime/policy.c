@@ -26,6 +26,7 @@ enum { PATIENCE = 128, FIRST_PATIENCE = 64, MAX_DOUBLINGS = 12 };
 #define LEAST_SHARED_TIME 1500                /* on one thread */
 #define THREAD_START_TIME (300 * MICROSECOND) /* to start, wake and finally join the helpers */
 #define FREE_WASTE (200 * MICROSECOND)        /* a first try that should waste less need not wait */
+#define UNNESTING_TIME (2000 * MILLISECOND)   /* long enough to repay starting a driver */
 #define LEAST_WAIT (2 * MILLISECOND)
 #define CHECKUP_PERIOD (20 * MILLISECOND)
 
@@ -400,25 +401,41 @@ bool policy_summarise(struct size_class *class, struct summary *summary)
 {
     if (!try_lock(class))
         return false;
-    *summary =
-        (struct summary){class->work, class->best, class->measuring, class->age, class->inspector_is_costly, {0}};
+    *summary = (struct summary){.work = class->work,
+                                .best = class->best,
+                                .measuring = class->measuring,
+                                .age = class->age,
+                                .inspector_is_costly = class->inspector_is_costly};
     for (int arrangement = 0; arrangement < ARRANGEMENTS; arrangement++)
         summary->times[arrangement] = class->standings[arrangement].time;
     unlock(class);
     return summary->times[summary->best];
 }
 
-/* A process may run the loop only once, so it begins with a rival only if that risks little. The exception guards
- * against a choice of few threads that was made on a crowded machine, which would otherwise never be questioned. */
+/* Whether enough processes have passed to pay for another try of a rival. */
+static bool has_aged(const struct size_class *class, int rival)
+{
+    enum { LEAST_AGE = 8, AGE_PER_LOSS = 16 };
+    int64_t behind = max64(class->standings[rival].time - best_time(class), 0);
+    return class->age >= max64(scaled(behind, AGE_PER_LOSS, best_time(class)), LEAST_AGE);
+}
+
+/* A process may run the loop only once, so it begins with a rival only if that risks little. There are two exceptions,
+ * which would otherwise never be tried. A choice of few threads may have been made on a crowded machine. And a long
+ * nest may do better as written, on a device; that takes two processes, since in the first the drivers start late. */
 static int first_to_measure(struct size_class *class, const struct menu *menu, const struct summary *summary)
 {
-    enum { RETRY_AGE = 8 };
     int64_t best = best_time(class);
     int widest = arrangement_of(class->best == AS_WRITTEN ? menu->forms - 1 : form_of(class->best), true);
-    if (best >= HEAVY_TIME && is_rival(class, menu, widest)) {
-        class->age = (summary->age + 1) % RETRY_AGE;
-        if (summary->times[widest] <= best + best / 4 || class->age == 0)
-            return widest;
+    bool narrow = best >= HEAVY_TIME && is_rival(class, menu, widest);
+    bool may_unnest = !narrow && class->best != AS_WRITTEN && summary->hides_devices && best >= UNNESTING_TIME;
+    if (narrow || may_unnest) {
+        int rival = narrow ? widest : AS_WRITTEN;
+        class->age = (int)min64(summary->age + 1, INT16_MAX);
+        if (!summary->times[rival] || has_aged(class, rival))
+            class->age = 0;
+        if (class->age <= (narrow ? 0 : 1) || (narrow && summary->times[rival] <= best + best / 4))
+            return rival;
     }
     int64_t unfinished = summary->times[summary->measuring];
     bool cheap = unfinished && unfinished <= best + best / 8 && is_rival(class, menu, summary->measuring);

@@ -126,8 +126,9 @@ INTERNAL int64_t policy_time_spent(struct size_class *class);
 struct summary {
     int64_t work;
     int best, measuring;
-    int age; /* processes in a row that began with a best on fewer than all threads */
+    int age; /* processes since one began with the rival that is otherwise never tried */
     bool inspector_is_costly;
+    bool hides_devices; /* for policy_restore: as written, it reaches launches that a card might take */
     int64_t times[ARRANGEMENTS];
 };
 
