@@ -56,7 +56,7 @@ def settings_folder() -> Path | None:
     return None
 
 
-def _seal(name: str, body: bytes) -> bytes:
+def seal_for(name: str, body: bytes) -> bytes:
     digest = 0xCBF29CE484222325
     for byte in name.encode() + b"\0" + body:
         digest = (digest ^ byte) * 0x100000001B3 % 2**64
@@ -71,7 +71,7 @@ def _read(path: Path, kind: str) -> Record | None:
             seal, newline, body = file.read(LARGEST_RECORD).partition(b"\n")
     except OSError:
         return None
-    if seal + newline != _seal(path.name, body):
+    if seal + newline != seal_for(path.name, body):
         return None
     return Record(path, kind, tuple(body.decode(errors="replace").split("\n")))
 
@@ -116,7 +116,7 @@ class Store:
             return
         lines = (f"pin {code.identity} {code.pin} {code.line} {code.column} {code.file}\n" for code in pinned)
         body = "".join(lines).encode()
-        contents = _seal(_PINS, body) + body
+        contents = seal_for(_PINS, body) + body
         if len(contents) >= LARGEST_RECORD:
             raise OSError(f"the pins would take more than {LARGEST_RECORD} bytes")
         draft = self.folder / f"{_PINS}.draft-{os.getpid()}"

@@ -69,7 +69,7 @@ def _sites(record: Record) -> list[_Site]:
                 sites.append(_Site(int(count), int(work), best))
             case ["crew", crew, time, *_] if sites and is_number(time) and int(time):
                 sites[-1].crews[crew] = int(time)
-            case ["curve", worker, least, _, *costs] if sites and all(map(is_number, [least, *costs])):
+            case ["curve", worker, least, _, _, *costs] if sites and all(map(is_number, [least, *costs])):
                 points = enumerate(zip(costs[::2], costs[1::2], strict=False))
                 sites[-1].curves[worker] = [(int(least) << k, int(moved), int(run)) for k, (moved, run) in points]
     return sorted(sites, key=lambda site: site.work)

@@ -6,7 +6,7 @@
  * towards large tiles. */
 #include "curve.h"
 
-enum { EVEN_DENSITY = 1 << 12, SEASONED_RUNS = 2, PROBE_PERIOD = 8 };
+enum { SEASONED_RUNS = 2, PROBE_PERIOD = 8 };
 
 static int64_t point_size(const struct curve *curve, int point)
 {
@@ -51,25 +51,25 @@ static struct tile_cost nominal_cost(const struct curve *curve, int64_t size)
                               part_way(low.compute, high.compute, size - base, base)};
 }
 
-int64_t curve_latency(const struct curve *curve, int64_t size)
+int64_t curve_latency(const struct curve *curve, int64_t size, int64_t density)
 {
     struct tile_cost cost = nominal_cost(curve, size);
-    return max64(capped_sum(cost.transfer, dense_compute(curve, cost.compute)), 1);
+    return max64(capped_sum(cost.transfer, scaled(dense_compute(curve, cost.compute), density, EVEN_DENSITY)), 1);
 }
 
-int64_t curve_occupancy(const struct curve *curve, int64_t size)
+int64_t curve_occupancy(const struct curve *curve, int64_t size, int64_t density)
 {
     struct tile_cost cost = nominal_cost(curve, size);
-    return max64(max64(cost.transfer, dense_compute(curve, cost.compute)), 1);
+    return max64(max64(cost.transfer, scaled(dense_compute(curve, cost.compute), density, EVEN_DENSITY)), 1);
 }
 
 /* The first point's time bounds the overhead of any tile. So one that takes sixteen times as long has nothing to gain,
  * whatever later points seem to say. */
 static int useful_points(const struct curve *curve)
 {
-    int64_t enough = capped_product(curve_latency(curve, curve->least), 16);
+    int64_t enough = capped_product(curve_latency(curve, curve->least, EVEN_DENSITY), 16);
     for (int point = 1; point < curve->known; point++) {
-        if (curve_latency(curve, point_size(curve, point)) >= enough)
+        if (curve_latency(curve, point_size(curve, point), EVEN_DENSITY) >= enough)
             return point + 1;
     }
     return CURVE_POINTS;
@@ -154,6 +154,8 @@ static void add_point(struct curve *curve, int point, struct tile_cost cost)
         cost.transfer = min64(cost.transfer, capped_product(max64(below.transfer, MICROSECOND), 2));
         cost.compute = within_doubling(cost.compute, below.compute);
     }
+    if (point == 1 && !curve->opening)
+        curve->opening = max64(curve->points[0].transfer - cost.transfer, 0);
     for (struct tile_cost *below = curve->points; below < curve->points + point; below++)
         below->transfer = min64(below->transfer, cost.transfer);
     curve->points[point] = cost;
@@ -200,6 +202,11 @@ void curve_record(struct curve *curve, int64_t size, struct tile_cost cost)
     }
     if (!curve->known)
         curve->least = size;
+    if (curve->known && !curve->latest) {
+        int64_t usual = min64(nominal_cost(curve, size).transfer, cost.transfer);
+        curve->opening = curve->opening ? nudged(curve->opening, cost.transfer - usual) : cost.transfer - usual + 1;
+        cost.transfer = usual;
+    }
     int64_t compute = max64(cost.compute, 1);
     cost.compute = max64(scaled(compute, EVEN_DENSITY, curve->density), 1);
     reshape(curve, size, cost);

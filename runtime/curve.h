@@ -2,7 +2,7 @@
 #ifndef XCC_CURVE_H
 #define XCC_CURVE_H
 
-#include "base.h"
+#include "profile.h"
 
 enum { CURVE_POINTS = 16 };
 
@@ -18,9 +18,10 @@ struct curve {
     int runs;      /* that have taught it something; stops counting early */
     int turn;      /* tiles handed out, for the rota of probes */
     struct tile_cost points[CURVE_POINTS];
+    int64_t opening; /* what the first tile of a run takes longer, to upload what all tiles read */
 
     /* Within a run. */
-    int64_t density;         /* of the latest tile's iterations: a factor on every compute time */
+    int64_t density;         /* what the latest tile showed, beyond the loop's profile */
     int64_t latest;          /* that tile's size */
     int64_t actual, nominal; /* the compute time of the run's tiles, and what the points make it */
 };
@@ -29,6 +30,7 @@ struct curve {
 INTERNAL void curve_open(struct curve *curve, int64_t least);
 INTERNAL void curve_close(struct curve *curve);
 
+/* `cost` is as if the tile were of even density. */
 INTERNAL void curve_record(struct curve *curve, int64_t size, struct tile_cost cost);
 
 /* Whether it has been through enough runs that it no longer rests on a cold start. */
@@ -47,7 +49,7 @@ INTERNAL int64_t curve_next_size(const struct curve *curve, int64_t previous, in
 INTERNAL int64_t curve_knee(const struct curve *curve);
 
 /* How long a tile takes from start to end, and how long it delays the next, whose copies overlap it. */
-INTERNAL int64_t curve_latency(const struct curve *curve, int64_t size);
-INTERNAL int64_t curve_occupancy(const struct curve *curve, int64_t size);
+INTERNAL int64_t curve_latency(const struct curve *curve, int64_t size, int64_t density);
+INTERNAL int64_t curve_occupancy(const struct curve *curve, int64_t size, int64_t density);
 
 #endif

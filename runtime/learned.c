@@ -181,13 +181,20 @@ static void read_curve(struct reader *reader, struct site *site)
     crew_set worker = read_crew(reader);
     if (!is_one_worker(worker))
         return;
-    struct curve *curve = &site->curves[crew_next(worker, 0)];
+    struct curve *curve = &site->costs.curves[crew_next(worker, 0)];
     *curve = (struct curve){.least = read_number(reader, 1, site->count)};
     curve->runs = read_count(reader, INT8_MAX);
+    curve->opening = read_figure(reader);
     for (; !reader_at_line_end(reader) && curve->known < CURVE_POINTS; curve->known++) {
         curve->points[curve->known].transfer = read_figure(reader);
         curve->points[curve->known].compute = read_positive(reader);
     }
+}
+
+static void read_profile(struct reader *reader, struct profile *profile)
+{
+    for (int part = 0; part < PROFILE_PARTS; part++)
+        profile->densities[part] = read_count(reader, MOST_DENSITY);
 }
 
 /* That a device cannot run the loop holds only as long as the census, since its driver may change. */
@@ -219,6 +226,8 @@ void learned_recall_sites(struct loop_state *state)
             read_standing(&reader, site);
         else if (site && read_keyword(&reader, "curve"))
             read_curve(&reader, site);
+        else if (site && read_keyword(&reader, "profile"))
+            read_profile(&reader, &site->costs.profile);
     }
     for (struct site *site = state->sites; site; site = site->next)
         site_mend(site);
@@ -239,13 +248,16 @@ static void write_site(struct text *text, const struct site *site, int64_t deman
         write_crew(text, standing->crew);
         WRITE_NUMBERS(text, standing->time, standing->due, standing->losses);
     }
+    text_add(text, "\nprofile");
+    for (int part = 0; part < PROFILE_PARTS; part++)
+        WRITE_NUMBERS(text, site->costs.profile.densities[part]);
     for (int worker = 0; worker < MAX_WORKERS; worker++) {
-        const struct curve *curve = &site->curves[worker];
+        const struct curve *curve = &site->costs.curves[worker];
         if (!curve->known)
             continue;
         text_add(text, "\ncurve");
         write_crew(text, crew_of(worker));
-        WRITE_NUMBERS(text, curve->least, curve->runs);
+        WRITE_NUMBERS(text, curve->least, curve->runs, curve->opening);
         for (int point = 0; point < curve->known; point++)
             WRITE_NUMBERS(text, curve->points[point].transfer, curve->points[point].compute);
     }

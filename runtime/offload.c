@@ -70,7 +70,7 @@ static bool open_offload(struct offload *offload, struct loop_state *state, stru
         unclaim_devices();
         return false;
     }
-    *offload = (struct offload){.sharing = {.state = state, .job = job, .curves = site->curves}, .site = site};
+    *offload = (struct offload){.sharing = {.state = state, .job = job, .costs = &site->costs}, .site = site};
     return true;
 }
 
@@ -173,7 +173,7 @@ static struct orders send_out(struct offload *offload, const struct outlook *out
     if (!(crew & CPU_CREW))
         orders.patience = placement_patience(site, outlook, crew);
     FOR_EACH_WORKER (worker, crew != site->best ? devices_in(crew) : 0)
-        orders.owed |= curve_is_seasoned(&site->curves[worker]) ? 0 : crew_of(worker);
+        orders.owed |= curve_is_seasoned(&site->costs.curves[worker]) ? 0 : crew_of(worker);
     offload->cold = devices_in(crew) & ~offload->sharing.state->warm;
     return orders;
 }

@@ -7,7 +7,7 @@
 #include "memory.h"
 
 /* Rivals may waste one part in BUDGET. One that loses waits RETRY_PATIENCE times its waste, doubled for each loss. */
-enum { BUDGET = 32, RETRY_PATIENCE = 128, MAX_CREW_DOUBLINGS = 6, MAX_EXCUSES = 8 };
+enum { BUDGET = 32, RETRY_PATIENCE = 128, MAX_CREW_DOUBLINGS = 6, MAX_EXCUSES = 8, YOUNG_RUNS = 3 };
 
 /* Starting drivers on the off chance may cost one part in this many. Doing so again must be cheaper by the other. */
 enum { VENTURE_BUDGET = 14, VENTURE_RELUCTANCE = 6 };
@@ -60,6 +60,7 @@ static void inherit(struct site *site, const struct site *from)
 {
     site->best = site->measuring = from->best;
     site->crew_count = from->crew_count;
+    site->costs.profile = from->costs.profile;
     for (int k = 0; k < from->crew_count; k++) {
         struct crew_standing standing = from->standings[k];
         standing.time = scaled(standing.time, site->work, from->work);
@@ -139,19 +140,19 @@ static int64_t predicted_time(const struct site *site, crew_set devices)
     int64_t rate = 0; /* runs in the reference time */
     int64_t lead = 0;
     FOR_EACH_WORKER (worker, devices) {
-        const struct curve *curve = &site->curves[worker];
+        const struct curve *curve = &site->costs.curves[worker];
         if (!curve->known)
             return 0;
         int64_t size = min64(curve_knee(curve), site->count);
-        rate = capped_sum(rate, scaled(reference, RATE_UNIT, scaled(curve_occupancy(curve, size), site->count, size)));
-        lead = max64(lead, curve_latency(curve, size) - curve_occupancy(curve, size));
+        rate = capped_sum(rate, scaled(reference, RATE_UNIT, scaled(curve_occupancy(curve, size, EVEN_DENSITY), site->count, size)));
+        lead = max64(lead, capped_sum(curve->opening, curve_latency(curve, size, EVEN_DENSITY) - curve_occupancy(curve, size, EVEN_DENSITY)));
     }
     return capped_sum(scaled(reference, RATE_UNIT, rate), lead);
 }
 
 struct tile_cost site_cost_on(const struct site *site, int worker)
 {
-    const struct curve *curve = &site->curves[worker];
+    const struct curve *curve = &site->costs.curves[worker];
     if (!curve->known)
         return (struct tile_cost){0};
     struct tile_cost top = curve->points[curve->known - 1];
@@ -162,7 +163,7 @@ struct tile_cost site_cost_on(const struct site *site, int worker)
 static bool is_predictable(const struct site *site, crew_set crew)
 {
     FOR_EACH_WORKER (worker, crew) {
-        if (worker == CPU_WORKER || curve_is_rising(&site->curves[worker]))
+        if (worker == CPU_WORKER || curve_is_rising(&site->costs.curves[worker]))
             return false;
     }
     return true;
@@ -216,7 +217,8 @@ static bool crew_is_due(struct site *site, const struct outlook *outlook, crew_s
     int64_t due = measured ? standing->due : 0;
     if (!measured && is_predictable(site, crew))
         due = capped_product(max64(expected - best, 0), RETRY_PATIENCE);
-    return site->clock >= capped_sum(due, capped_product(toll, RETRY_PATIENCE));
+    int64_t toll_wait = capped_product(toll, (int64_t)RETRY_PATIENCE << (measured ? 2 + min64(standing->losses, MAX_CREW_DOUBLINGS) : 0));
+    return site->clock >= capped_sum(due, toll_wait);
 }
 
 static void start_crew(struct site *site, crew_set crew)
@@ -313,7 +315,8 @@ bool placement_is_curious(struct site *site, const struct outlook *outlook)
 
 bool placement_is_cautious(struct site *site, crew_set crew)
 {
-    return crew & CPU_CREW && site->best == CPU_CREW && !time_of(site, crew) && time_of(site, CPU_CREW) >= TELLING_RUN;
+    int64_t cpu = time_of(site, CPU_CREW);
+    return crew & CPU_CREW && cpu >= TELLING_RUN && site->clock / YOUNG_RUNS < cpu;
 }
 
 int64_t placement_patience(struct site *site, const struct outlook *outlook, crew_set crew)

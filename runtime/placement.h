@@ -3,8 +3,7 @@
 #ifndef XCC_PLACEMENT_H
 #define XCC_PLACEMENT_H
 
-#include "crew.h"
-#include "curve.h"
+#include "queue.h"
 
 enum { MAX_SITES = 32, MAX_CREWS = MAX_WORKERS + 2, CREW_SAMPLES = 3 };
 
@@ -40,7 +39,7 @@ struct site {
 
     int crew_count;
     struct crew_standing standings[MAX_CREWS]; /* the CPU's comes first */
-    struct curve curves[MAX_WORKERS];
+    struct costs costs;
 };
 
 /* Adds one to the list if need be, which starts from what its neighbours imply. Null if there is no memory. */
@@ -75,7 +74,7 @@ INTERNAL bool placement_is_curious(struct site *site, const struct outlook *outl
 /* What the whole loop would cost a device, by its curve; zeros if it has none. */
 INTERNAL struct tile_cost site_cost_on(const struct site *site, int worker);
 
-/* Whether a run of this crew would be a long shot in the dark. */
+/* Whether a run of this crew is too large a part of all that have been, to risk that the devices do harm. */
 INTERNAL bool placement_is_cautious(struct site *site, crew_set crew);
 
 /* How long the CPU should leave a run to a crew that lacks it, before it joins in. */

@@ -10,21 +10,20 @@ enum { FIRST_FRACTION = 1 << 12, FIRST_DEVICE_WORK = 1 << 16 };
 /* The CPU's tile is a slice for all its threads, and ends in a barrier. It should be long enough to hide that,
  * and short enough that a device which has become ready is soon put to work. */
 enum { SLICE_QUANTA = 8, SLICE_FRACTION = 32 };
-
-enum { NEARBY_FRACTION = 16 };
 #define SHORT_SLICE (100 * MICROSECOND)
 #define LONG_SLICE (25 * MILLISECOND)
 
 /* Bytes a nanosecond from which a loop may be bound by memory. */
 enum { THREAD_BANDWIDTH = 4, MEMORY_BANDWIDTH = 16 };
 
-void queue_open(struct queue *queue, struct curve *curves, int64_t iteration_work)
+void queue_open(struct queue *queue, struct costs *costs, int64_t count, int64_t work)
 {
-    queue->curves = curves;
+    struct curve *curves = queue->curves = costs->curves;
+    profiler_open(&queue->profiler, &costs->profile, count);
     queue->count = queue->left.high - queue->left.low;
     int64_t least = divide_up(queue->count, FIRST_FRACTION);
     curve_open(&curves[CPU_WORKER], round_up(least, queue->quantum));
-    least = max64(least, min64(FIRST_DEVICE_WORK / max64(iteration_work, 1), queue->count / 4));
+    least = max64(least, min64(FIRST_DEVICE_WORK / max64(work / count, 1), queue->count / 4));
     for (int worker = CPU_WORKER + 1; worker < MAX_WORKERS; worker++)
         curve_open(&curves[worker], INT64_C(1) << floor_log2(least));
 }
@@ -33,11 +32,22 @@ void queue_close(struct queue *queue)
 {
     for (int worker = 0; worker < MAX_WORKERS; worker++)
         curve_close(&queue->curves[worker]);
+    profiler_close(&queue->profiler);
 }
 
 static int64_t queue_length(const struct queue *queue)
 {
     return queue->left.high - queue->left.low;
+}
+
+static struct range queue_front(const struct queue *queue, int64_t size)
+{
+    return (struct range){queue->left.low, queue->left.low + min64(size, queue_length(queue))};
+}
+
+int64_t queue_time(const struct queue *queue, int worker, struct range tile)
+{
+    return curve_latency(&queue->curves[worker], tile.high - tile.low, profiler_density(&queue->profiler, tile));
 }
 
 static int64_t slice_size(const struct queue *queue)
@@ -46,11 +56,16 @@ static int64_t slice_size(const struct queue *queue)
     if (!curve->known)
         return curve->least;
     int64_t top = capped_product(curve->least, INT64_C(1) << (curve->known - 1));
-    int64_t time = curve_latency(curve, top);
+    int64_t time = curve_latency(curve, top, profiler_density(&queue->profiler, queue_front(queue, top)));
     int64_t quanta = queue->expecting ? SLICE_QUANTA / 4 : SLICE_QUANTA;
     int64_t size = max64(min64(queue->count / SLICE_FRACTION, scaled(top, LONG_SLICE, time)),
                          max64(scaled(top, SHORT_SLICE, time), capped_product(queue->quantum, quanta)));
     return min64(size, capped_product(top, 2));
+}
+
+static int64_t earliest_start(const struct queue *queue, int worker, int64_t now)
+{
+    return queue->takers[worker].previous ? now : capped_sum(now, queue->curves[worker].opening);
 }
 
 /* Another worker does `size` iterations every `time`, from `start` on. */
@@ -64,9 +79,10 @@ static struct prospect prospect_of(const struct queue *queue, int worker, int64_
     const struct curve *curve = &queue->curves[worker];
     const struct taker *taker = &queue->takers[worker];
     int64_t size = min64(worker == CPU_WORKER ? slice_size(queue) : curve_knee(curve), queue_length(queue));
-    struct prospect prospect = {now, size, curve_occupancy(curve, size)};
+    int64_t density = profiler_density(&queue->profiler, queue->left);
+    struct prospect prospect = {now, size, curve_occupancy(curve, size, density)};
     if (!taker->flying) {
-        prospect.start = capped_sum(now, curve_latency(curve, size) - prospect.time);
+        prospect.start = capped_sum(earliest_start(queue, worker, now), curve_latency(curve, size, density) - prospect.time);
     } else if (now <= taker->until) {
         prospect.start = taker->until;
     } else {
@@ -80,8 +96,9 @@ static int64_t finish_time(const struct queue *queue, int worker, int64_t size, 
 {
     const struct curve *curve = &queue->curves[worker];
     const struct taker *taker = &queue->takers[worker];
-    int64_t unhindered = capped_sum(now, curve_latency(curve, size));
-    return taker->flying ? max64(unhindered, capped_sum(taker->until, curve_occupancy(curve, size))) : unhindered;
+    int64_t density = profiler_density(&queue->profiler, queue_front(queue, size));
+    int64_t unhindered = capped_sum(earliest_start(queue, worker, now), curve_latency(curve, size, density));
+    return taker->flying ? max64(unhindered, capped_sum(taker->until, curve_occupancy(curve, size, density))) : unhindered;
 }
 
 /* The fair tile, or `most` if that is less. */
@@ -93,10 +110,12 @@ static int64_t fair_size(const struct queue *queue, int worker, int64_t most, in
         if (queue->curves[other].known)
             others[count++] = prospect_of(queue, other, now);
     }
+    int64_t mean_density = profiler_density(&queue->profiler, queue->left);
     int64_t low = 0;
     for (int64_t high = most, size = most; low < high; size = high - (high - low) / 2) {
         int64_t end = finish_time(queue, worker, size, now);
-        int64_t done = size;
+        int64_t density = profiler_density(&queue->profiler, queue_front(queue, size));
+        int64_t done = min64(scaled(size, density, mean_density), queue_length(queue));
         for (int k = 0; k < count; k++)
             done = capped_sum(done, scaled(max64(end - others[k].start, 0), others[k].size, others[k].time));
         if (done <= queue_length(queue))
@@ -132,8 +151,9 @@ static int64_t balanced_size(const struct queue *queue, int worker, int64_t want
     if (worker != CPU_WORKER && costs_more_than_it_does(queue, worker, now))
         return 0;
     int64_t fair = fair_size(queue, worker, min64(capped_product(wanted, 2), queue_length(queue)), now);
-    int64_t whole = curve_latency(curve, fair);
-    bool worth_halving = curve_latency(curve, fair / 2) <= whole / 2 + whole / 10;
+    int64_t density = profiler_density(&queue->profiler, queue_front(queue, fair));
+    int64_t whole = curve_latency(curve, fair, density);
+    bool worth_halving = curve_latency(curve, fair / 2, density) <= whole / 2 + whole / 10;
     if (curve_is_rising(curve) && worker != CPU_WORKER)
         return min64(wanted, worth_halving && fair < wanted ? fair / 2 : fair);
     return worth_halving ? min64(wanted, fair / 2) : fair;
@@ -177,26 +197,10 @@ bool queue_take(struct queue *queue, int worker, int64_t most, int64_t now, stru
     taker->previous = size;
     curve->turn = (curve->turn + 1) % (1 << 10);
     queue->owed &= ~crew_of(worker);
-    *tile = (struct range){queue->left.low, queue->left.low + size};
+    *tile = queue_front(queue, size);
+    taker->density = profiler_density(&queue->profiler, *tile);
     queue->left.low += size;
     return true;
-}
-
-/* Density belongs to a part of the loop, not to a worker. One whose last tile lies far back would misjudge its speed
- * against the others, so it takes the density that was found further on. */
-static void pass_on_density(struct queue *queue, int worker)
-{
-    struct curve *own = &queue->curves[worker];
-    FOR_EACH_WORKER (other, curve_is_seasoned(own) ? queue->active : 0) {
-        struct curve *theirs = &queue->curves[other];
-        int64_t lead = queue->takers[worker].middle - queue->takers[other].middle;
-        if (!curve_is_seasoned(theirs) || !queue->takers[other].size)
-            continue;
-        if (lead > queue->count / NEARBY_FRACTION)
-            theirs->density = own->density;
-        else if (-lead > queue->count / NEARBY_FRACTION)
-            own->density = theirs->density;
-    }
 }
 
 void queue_failed(struct queue *queue, int worker, int64_t size)
@@ -211,12 +215,12 @@ void queue_done(struct queue *queue, int worker, struct range tile, struct tile_
     int64_t size = tile.high - tile.low;
     taker->flying -= size;
     taker->size = size;
-    taker->middle = tile.low + size / 2;
     taker->bytes = bytes;
     int known = curve->known;
+    cost.compute = scaled(cost.compute, EVEN_DENSITY, profiler_density(&queue->profiler, tile));
     curve_record(curve, size, cost);
+    profiler_note(&queue->profiler, tile, curve->density);
     queue->learned |= worker != CPU_WORKER && curve->known > known && curve_is_rising(curve);
-    pass_on_density(queue, worker);
     taker->since = now;
-    taker->until = capped_sum(now, curve_occupancy(curve, taker->flying));
+    taker->until = capped_sum(now, curve_occupancy(curve, taker->flying, taker->density));
 }

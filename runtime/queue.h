@@ -6,9 +6,16 @@
 #include "crew.h"
 #include "curve.h"
 
+/* What the runs of a loop at one size have shown. */
+struct costs {
+    struct profile profile;
+    struct curve curves[MAX_WORKERS];
+};
+
 struct taker {
     int64_t previous;            /* the size of its latest tile */
-    int64_t size, middle, bytes; /* of the latest that it has finished, and what that moved */
+    int64_t density; /* of that tile */
+    int64_t size, bytes; /* of the latest that it has finished, and what that moved */
     int64_t flying;              /* iterations that it has taken and not reported */
     int64_t since, until;        /* when it began on those, and when it should be done */
 };
@@ -25,12 +32,16 @@ struct queue {
     crew_set owed;   /* those that get a tile whatever it costs */
     bool learned;    /* a device's curve has gained a point, and is still rising */
     struct curve *curves;
+    struct profiler profiler;
     struct taker takers[MAX_WORKERS];
 };
 
-/* Completes a queue whose first fields are set, given the work of an iteration. `curves` is by worker. */
-INTERNAL void queue_open(struct queue *queue, struct curve *curves, int64_t iteration_work);
+/* Completes a queue whose first fields are set, given the count and the work of the whole loop. */
+INTERNAL void queue_open(struct queue *queue, struct costs *costs, int64_t count, int64_t work);
 INTERNAL void queue_close(struct queue *queue);
+
+/* How long a tile should take a worker whose curve has a point. */
+INTERNAL int64_t queue_time(const struct queue *queue, int worker, struct range tile);
 
 /* The size of the tile that a worker should start at `now`. Zero if the others would finish sooner without it. */
 INTERNAL int64_t queue_offer(const struct queue *queue, int worker, int64_t now);

@@ -164,9 +164,9 @@ static void add_curves(struct text *text, const struct loop_state *state)
     if (claim_devices()) {
         const struct site *site = site_busiest(state->sites);
         for (int worker = 0, listed = 0; site && worker < MAX_WORKERS; worker++) {
-            if (site->curves[worker].known) {
+            if (site->costs.curves[worker].known) {
                 add_worker_key(text, worker, listed++);
-                add_curve(text, &site->curves[worker]);
+                add_curve(text, &site->costs.curves[worker]);
             }
         }
         unclaim_devices();

@@ -73,7 +73,8 @@ bool residence_is_heavy(const struct residence *residence)
 static bool is_on_trial(const struct residence *residence, const struct stint *stint)
 {
     bool telling = stint->laps > 1 && running_cost(residence, stint->home, residence->round) >= TELLING_LAP;
-    return stint->laps < TRIAL_LAPS && !telling;
+    bool only_waiting = stint->disturbed && residence->homes[stint->home].rate.latest;
+    return stint->laps < TRIAL_LAPS && !telling && !only_waiting;
 }
 
 static int cheapest_home(const struct residence *residence, const struct stint *stint, int64_t work, crew_set homes)
@@ -101,10 +102,11 @@ int residence_choose(const struct residence *residence, const struct stint *stin
         return NO_HOME;
     int64_t left = max64(residence->length - done, max64(done, residence->round));
     int best = cheapest_home(residence, stint, left, devices | CPU_CREW);
-    FOR_EACH_WORKER (rival, devices | CPU_CREW) {
+    bool too_late = stint && done < residence->length && (residence->length - done) / 2 < residence->round;
+    FOR_EACH_WORKER (rival, too_late ? 0 : devices | CPU_CREW) {
         const struct home *home = &residence->homes[rival];
         int64_t due = home->due;
-        if (!home->stints || (stint && !home->rate.value))
+        if (!home->stints)
             due = capped_product(round_time(residence), (int64_t)UNKNOWN_WASTE * FIRST_WAIT);
         else if (rival != NO_HOME && !(ready & crew_of(rival)))
             due = capped_sum(due, capped_product(toll, LATER_WAIT));
@@ -139,7 +141,9 @@ void stint_end(struct residence *residence, struct stint *stint, int64_t time, i
 {
     pass_time(residence, stint, time, work);
     struct home *home = &residence->homes[stint->home];
-    if (!home->rate.latest)
+    if (!home->rate.latest && stint->laps > 0 && work > 0) /* too high, for the copy back, but all that there is */
+        measure(&home->rate, scaled(time, residence->work, work));
+    else if (!home->rate.latest)
         home->rate.value = 0;
 
     /* Over a long stint, the drift of the rate would swamp the copies. */

@@ -262,9 +262,8 @@ static void run_on_cpu(struct share *share, struct range tile, bool from_queue)
     slice.seed += (uint64_t)tile.low;
     slice.expected = scaled(share->slice->expected, tile.high - tile.low, share->queue.count);
     slice.folded = true;
-    if (sharing->curves[CPU_WORKER].known)
-        slice.expected =
-            capped_product(curve_latency(&sharing->curves[CPU_WORKER], tile.high - tile.low), share->queue.threads);
+    if (sharing->costs->curves[CPU_WORKER].known)
+        slice.expected = capped_product(queue_time(&share->queue, CPU_WORKER, tile), share->queue.threads);
 
     int error = job->error;
     job->error = 0;
@@ -373,7 +372,7 @@ void share_run(struct sharing *sharing, const struct slice *slice)
     queue->quantum = capped_product(queue->threads, slice->kernel ? max64(slice->kernel->granule, 1) : 1);
     queue->forced = sharing->forced;
     follow_orders(share);
-    queue_open(queue, sharing->curves, job->shape.work / job->shape.count);
+    queue_open(queue, sharing->costs, job->shape.count, job->shape.work);
     if (is_shuffled(share))
         deal_at_random(share);
 

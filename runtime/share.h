@@ -17,7 +17,7 @@ struct orders {
 struct sharing {
     struct loop_state *state;
     struct job *job;
-    struct curve *curves; /* by worker */
+    struct costs *costs;
     struct orders orders;
     bool forced;
 

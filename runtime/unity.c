@@ -31,6 +31,7 @@
 #include "placement.c"
 #include "policy.c"
 #include "pool.c"
+#include "profile.c"
 #include "queue.c"
 #include "record.c"
 #include "report.c"

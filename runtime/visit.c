@@ -164,7 +164,7 @@ static void start_lap(struct visit *visit, struct stay_state *stay, int64_t work
         count_spent(stay, notes, now - notes->lap_start);
         notes->stint.disturbed = starter_has_run_since(notes->lap_start);
         stint_lap(notes->residence, &notes->stint, now - notes->lap_start, notes->lap_work);
-        if (notes->stint.laps > 1 && now - notes->lap_start < LONG_LAP)
+        if (notes->stint.laps > 1 && !notes->stint.disturbed && now - notes->lap_start < LONG_LAP)
             notes->lap_launches = capped_product(notes->lap_launches, 2);
     } else {
         notes->residence = learned_residence(stay, work);

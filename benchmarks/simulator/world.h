@@ -33,36 +33,7 @@
 #define constructor(priority) unused
 #define destructor(priority) unused
 
-#include "census.c"
-#include "curve.c"
-#include "explain.c"
-#include "fleet.c"
-#include "launch.c"
-#include "learned.c"
-#include "ledger.c"
-#include "loop.c"
-#include "memory.c"
-#include "offload.c"
-#include "output.c"
-#include "overlap.c"
-#include "placement.c"
-#include "policy.c"
-#include "queue.c"
-#include "record.c"
-#include "report.c"
-#include "residence.c"
-#include "settings.c"
-#include "share.c"
-#include "spans.c"
-#include "starter.c"
-#include "store.c"
-#include "tally.c"
-#include "text.c"
-#include "timers.c"
-#include "trace.c"
-#include "trial.c"
-#include "verify.c"
-#include "visit.c"
+#include "scheduler.h"
 
 /* Times are nanoseconds, and speeds are operations or bytes a nanosecond. */
 
@@ -588,7 +559,7 @@ static const struct xcc_device_plan model_plan = {.code_count = 1, .codes = &mod
 static const struct xcc_loop_info model_infos[] = {MODEL_INFO(0), MODEL_INFO(1)};
 static struct xcc_loop model_loops[] = {{1, NULL, &model_infos[0]}, {1, NULL, &model_infos[1]}};
 static struct xcc_loop *const model_members[] = {&model_loops[0], &model_loops[1]};
-static const struct xcc_stay_info model_stay_info = {XCC_ABI_VERSION, 2, .members = model_members};
+static const struct xcc_stay_info model_stay_info = {XCC_ABI_VERSION, 2, "model", .line = 2, .identity = 2, .members = model_members};
 static struct xcc_stay model_stay = {1, NULL, &model_stay_info};
 
 static void launch_loop(int number)

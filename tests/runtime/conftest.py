@@ -13,6 +13,8 @@ from xcc.runtime.build import ANCHOR, runtime_archive
 HERE = Path(__file__).parent
 RUNTIME = ROOT / "runtime"
 FLAGS = ["-O1", "-g", "-D_GNU_SOURCE=", "-Wall", "-Wextra", "-Werror", f"-I{RUNTIME}"]
+STORE_FIXTURE = HERE / "store-v1"
+SIMULATED = ("-Wno-missing-field-initializers", "-fsanitize=signed-integer-overflow,shift,bounds,integer-divide-by-zero", "-fsanitize-trap=all")
 SANITIZERS = {"tsan": "-fsanitize=thread", "asan": "-fsanitize=address,undefined"}
 
 
@@ -49,17 +51,17 @@ class Builder:
     def _program(self, name, variant="plain", flags=(), parts=None):
         """`parts` names files of the runtime to compile in, for a test of their internal functions."""
         program = self.folder / "-".join([name, variant, *flags])
-        runtime = [RUNTIME / f"{part}.c" for part in parts] if parts else self._runtime(variant)
+        runtime = [RUNTIME / f"{part}.c" for part in parts] if parts is not None else self._runtime(variant)
         sources = [HERE / f"{name}.c", *runtime]
         succeeds(call([*self._compiler(variant), *FLAGS, *flags, *sources, "-o", program, "-pthread", "-lm"]))
         return program
 
-    def run(self, name, scenario, variant="plain", flags=(), cwd=None, **settings):
+    def run(self, name, scenario, variant="plain", flags=(), parts=None, cwd=None, **settings):
         """Keywords are environment variables. A scenario that hangs fails."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("XCC_")}
         env |= {"TSAN_OPTIONS": "atexit_sleep_ms=0 halt_on_error=1", "XCC_THREADS": "4"}
         env |= {"XCC_SETTINGS_DIR": tempfile.mkdtemp(dir=self.folder), **settings}
-        command = [self.program(name, variant, flags), scenario]
+        command = [self.program(name, variant, flags, parts), scenario]
         return subprocess.run(command, env=env, cwd=cwd, capture_output=True, timeout=60, check=False)
 
 

@@ -1,0 +1,62 @@
+/* Without a profile, a slow worker that happened to get the cheap start of a loop would look fast, take a large tile
+ * of the dear middle, and hold up the end. A run moves each part half way to what it saw, within limits, so that one
+ * spike does little. */
+#include "profile.h"
+
+/* Places along the loop count in these. */
+enum { PART_STEPS = 1 << 10, STEPS = PROFILE_PARTS * PART_STEPS };
+
+enum { LEAST_DENSITY = EVEN_DENSITY / 64, MOST_SURPRISE = 4 };
+
+void profiler_open(struct profiler *profiler, struct profile *profile, int64_t count)
+{
+    *profiler = (struct profiler){.profile = profile, .count = count};
+    for (int part = 0; part < PROFILE_PARTS; part++) {
+        if (!profile->densities[part])
+            profile->densities[part] = EVEN_DENSITY;
+        profiler->before[part + 1] = profiler->before[part] + profile->densities[part];
+    }
+}
+
+static struct range steps_of(const struct profiler *profiler, struct range tile)
+{
+    int64_t low = min64(scaled(tile.low, STEPS, profiler->count), STEPS - 1);
+    return (struct range){low, clamp64(scaled(tile.high, STEPS, profiler->count), low + 1, STEPS)};
+}
+
+static int64_t density_before(const struct profiler *profiler, int64_t step)
+{
+    int64_t part = min64(step / PART_STEPS, PROFILE_PARTS - 1);
+    return profiler->before[part] * PART_STEPS + (step - part * PART_STEPS) * profiler->profile->densities[part];
+}
+
+int64_t profiler_density(const struct profiler *profiler, struct range tile)
+{
+    struct range steps = steps_of(profiler, tile);
+    return (density_before(profiler, steps.high) - density_before(profiler, steps.low)) / (steps.high - steps.low);
+}
+
+void profiler_note(struct profiler *profiler, struct range tile, int64_t surprise)
+{
+    struct range steps = steps_of(profiler, tile);
+    surprise = clamp64(surprise, EVEN_DENSITY / MOST_SURPRISE / 4, (int64_t)EVEN_DENSITY * MOST_SURPRISE);
+    for (int64_t part = steps.low / PART_STEPS; part * PART_STEPS < steps.high; part++) {
+        int64_t overlap = min64(steps.high, (part + 1) * PART_STEPS) - max64(steps.low, part * PART_STEPS);
+        profiler->seen[part] += overlap;
+        profiler->surprise[part] += overlap * surprise;
+    }
+}
+
+void profiler_close(struct profiler *profiler)
+{
+    int32_t *densities = profiler->profile->densities;
+    int64_t moved[PROFILE_PARTS];
+    int64_t sum = 0;
+    for (int part = 0; part < PROFILE_PARTS; part++) {
+        int64_t surprise = profiler->seen[part] ? profiler->surprise[part] / profiler->seen[part] : EVEN_DENSITY;
+        moved[part] = densities[part] * (EVEN_DENSITY + surprise);
+        sum += moved[part];
+    }
+    for (int part = 0; part < PROFILE_PARTS; part++)
+        densities[part] = (int32_t)max64(scaled(moved[part], MOST_DENSITY, sum), LEAST_DENSITY);
+}
