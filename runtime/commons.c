@@ -21,7 +21,7 @@ __asm__(".pushsection .note.xcc, \"a\", %note\n"
 _Atomic int *commons_cores(void)
 {
     static _Alignas(2 * CACHE_LINE) _Atomic int own_count;
-    _Atomic int *count = LOAD_RELAXED(common_count);
+    _Atomic int *count = atomic_load_explicit(&common_count, memory_order_acquire);
     return count ? count : &own_count;
 }
 

@@ -144,8 +144,10 @@ static int64_t predicted_time(const struct site *site, crew_set devices)
         if (!curve->known)
             return 0;
         int64_t size = min64(curve_knee(curve), site->count);
-        rate = capped_sum(rate, scaled(reference, RATE_UNIT, scaled(curve_occupancy(curve, size, EVEN_DENSITY), site->count, size)));
-        lead = max64(lead, capped_sum(curve->opening, curve_latency(curve, size, EVEN_DENSITY) - curve_occupancy(curve, size, EVEN_DENSITY)));
+        rate = capped_sum(
+            rate, scaled(reference, RATE_UNIT, scaled(curve_occupancy(curve, size, EVEN_DENSITY), site->count, size)));
+        lead = max64(lead, capped_sum(curve->opening, curve_latency(curve, size, EVEN_DENSITY) -
+                                                          curve_occupancy(curve, size, EVEN_DENSITY)));
     }
     return capped_sum(scaled(reference, RATE_UNIT, rate), lead);
 }
@@ -217,7 +219,8 @@ static bool crew_is_due(struct site *site, const struct outlook *outlook, crew_s
     int64_t due = measured ? standing->due : 0;
     if (!measured && is_predictable(site, crew))
         due = capped_product(max64(expected - best, 0), RETRY_PATIENCE);
-    int64_t toll_wait = capped_product(toll, (int64_t)RETRY_PATIENCE << (measured ? 2 + min64(standing->losses, MAX_CREW_DOUBLINGS) : 0));
+    int64_t toll_wait = capped_product(toll, (int64_t)RETRY_PATIENCE
+                                                 << (measured ? 2 + min64(standing->losses, MAX_CREW_DOUBLINGS) : 0));
     return site->clock >= capped_sum(due, toll_wait);
 }
 

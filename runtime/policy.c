@@ -392,7 +392,8 @@ int64_t policy_time_spent(struct size_class *class)
 {
     if (!try_lock(class))
         return 0;
-    int64_t time = capped_product(max64(class->launches - LOAD_RELAXED(class->countdown), 0), policy_time_for(best_time(class), class->work));
+    int64_t time = capped_product(max64(class->launches - LOAD_RELAXED(class->countdown), 0),
+                                  policy_time_for(best_time(class), class->work));
     unlock(class);
     return time;
 }

@@ -13,6 +13,9 @@ enum { SLICE_QUANTA = 8, SLICE_FRACTION = 32 };
 #define SHORT_SLICE (100 * MICROSECOND)
 #define LONG_SLICE (25 * MILLISECOND)
 
+/* A worker that does under one part in this many has little to give, and can delay everyone. */
+enum { SMALL_SHARE = 12 };
+
 /* Bytes a nanosecond from which a loop may be bound by memory. */
 enum { THREAD_BANDWIDTH = 4, MEMORY_BANDWIDTH = 16 };
 
@@ -82,7 +85,8 @@ static struct prospect prospect_of(const struct queue *queue, int worker, int64_
     int64_t density = profiler_density(&queue->profiler, queue->left);
     struct prospect prospect = {now, size, curve_occupancy(curve, size, density)};
     if (!taker->flying) {
-        prospect.start = capped_sum(earliest_start(queue, worker, now), curve_latency(curve, size, density) - prospect.time);
+        prospect.start =
+            capped_sum(earliest_start(queue, worker, now), curve_latency(curve, size, density) - prospect.time);
     } else if (now <= taker->until) {
         prospect.start = taker->until;
     } else {
@@ -98,7 +102,8 @@ static int64_t finish_time(const struct queue *queue, int worker, int64_t size, 
     const struct taker *taker = &queue->takers[worker];
     int64_t density = profiler_density(&queue->profiler, queue_front(queue, size));
     int64_t unhindered = capped_sum(earliest_start(queue, worker, now), curve_latency(curve, size, density));
-    return taker->flying ? max64(unhindered, capped_sum(taker->until, curve_occupancy(curve, size, density))) : unhindered;
+    return taker->flying ? max64(unhindered, capped_sum(taker->until, curve_occupancy(curve, size, density)))
+                         : unhindered;
 }
 
 /* The fair tile, or `most` if that is less. */
@@ -154,6 +159,7 @@ static int64_t balanced_size(const struct queue *queue, int worker, int64_t want
     int64_t density = profiler_density(&queue->profiler, queue_front(queue, fair));
     int64_t whole = curve_latency(curve, fair, density);
     bool worth_halving = curve_latency(curve, fair / 2, density) <= whole / 2 + whole / 10;
+    worth_halving |= fair < queue_length(queue) / SMALL_SHARE && fair > 1;
     if (curve_is_rising(curve) && worker != CPU_WORKER)
         return min64(wanted, worth_halving && fair < wanted ? fair / 2 : fair);
     return worth_halving ? min64(wanted, fair / 2) : fair;

@@ -13,11 +13,11 @@ struct costs {
 };
 
 struct taker {
-    int64_t previous;            /* the size of its latest tile */
-    int64_t density; /* of that tile */
-    int64_t size, bytes; /* of the latest that it has finished, and what that moved */
-    int64_t flying;              /* iterations that it has taken and not reported */
-    int64_t since, until;        /* when it began on those, and when it should be done */
+    int64_t previous;     /* the size of its latest tile */
+    int64_t density;      /* of that tile */
+    int64_t size, bytes;  /* of the latest that it has finished, and what that moved */
+    int64_t flying;       /* iterations that it has taken and not reported */
+    int64_t since, until; /* when it began on those, and when it should be done */
 };
 
 struct queue {

@@ -559,7 +559,8 @@ static const struct xcc_device_plan model_plan = {.code_count = 1, .codes = &mod
 static const struct xcc_loop_info model_infos[] = {MODEL_INFO(0), MODEL_INFO(1)};
 static struct xcc_loop model_loops[] = {{1, NULL, &model_infos[0]}, {1, NULL, &model_infos[1]}};
 static struct xcc_loop *const model_members[] = {&model_loops[0], &model_loops[1]};
-static const struct xcc_stay_info model_stay_info = {XCC_ABI_VERSION, 2, "model", .line = 2, .identity = 2, .members = model_members};
+static const struct xcc_stay_info model_stay_info = {XCC_ABI_VERSION,         2, "model", .line = 2, .identity = 2,
+                                                     .members = model_members};
 static struct xcc_stay model_stay = {1, NULL, &model_stay_info};
 
 static void launch_loop(int number)

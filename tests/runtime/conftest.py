@@ -14,7 +14,11 @@ HERE = Path(__file__).parent
 RUNTIME = ROOT / "runtime"
 FLAGS = ["-O1", "-g", "-D_GNU_SOURCE=", "-Wall", "-Wextra", "-Werror", f"-I{RUNTIME}"]
 STORE_FIXTURE = HERE / "store-v1"
-SIMULATED = ("-Wno-missing-field-initializers", "-fsanitize=signed-integer-overflow,shift,bounds,integer-divide-by-zero", "-fsanitize-trap=all")
+SIMULATED = (
+    "-Wno-missing-field-initializers",
+    "-fsanitize=signed-integer-overflow,shift,bounds,integer-divide-by-zero",
+    "-fsanitize-trap=all",
+)
 SANITIZERS = {"tsan": "-fsanitize=thread", "asan": "-fsanitize=address,undefined"}
 
 

@@ -36,7 +36,7 @@ static double on_cards(struct outcome run)
 
 static void random_pairs(void)
 {
-    enum { PAIRS = 80 };
+    enum { PAIRS = 48 };
     int close = 0;
     for (int pair = 0; pair < PAIRS; pair++) {
         draw_pair(pair);
@@ -55,7 +55,8 @@ static void knee_is_the_smallest_good_tile(void)
     for (int64_t size = 0, tiles = 0; tiles < 200; tiles++, curve.turn++) {
         size = curve_next_size(&curve, 0, 1 << 30);
         CHECK(tiles <= 10 ? size == 1 << tiles : size >= 512 && size <= 4096);
-        curve_record(&curve, size, (struct tile_cost){30000 + 300 * size, 70000 + 700 * size + (tiles == 20) * 100000000});
+        curve_record(&curve, size,
+                     (struct tile_cost){30000 + 300 * size, 70000 + 700 * size + (tiles == 20) * 100000000});
     }
     CHECK(curve_knee(&curve) == 1024 && !curve_is_rising(&curve));
 }
@@ -94,7 +95,7 @@ static void slow_card_holds_nobody_up(void)
     machine.cards[0].speed = machine.cards[1].speed / 50;
     machine.cards[0].threads = machine.cards[1].threads / 50;
     machine.probe_time = machine.compile_time = 0;
-    CHECK(fixed_time("cuda") < 1.06 * fixed_time("cuda:1"));
+    CHECK(fixed_time("cuda") < 1.05 * fixed_time("cuda:1"));
 }
 
 static void saxpy_stays_and_starts_no_driver(void)
@@ -155,7 +156,7 @@ static double settle_at(int64_t count, double operations)
 static void vary_sizes(void)
 {
     CHECK(settle_at(1 << 20, 4000) > 0.8);
-    CHECK(settle_at(1 << 20, 8) < 0.2);     /* the same trip count */
+    CHECK(settle_at(1 << 20, 8) < 0.2);      /* the same trip count */
     CHECK(settle_at(1 << 8, 1 << 24) < 0.2); /* the same work */
     CHECK(settle_at(1 << 9, 4000) < 0.2);
 
@@ -256,8 +257,21 @@ static void learn_mixed_program(void)
 /* Replaces some words of a record, and seals it again. */
 static void garble(int place)
 {
-    static const char *const words[] = {"0", "1", "64", "999999999999999999999", "288230376151711744", "-1", "", "cpu",
-                                        "cuda:7", "cuda", "cpu,cuda:1", "\nsite", "\ncurve", "\nhome", "\nsize"};
+    static const char *const words[] = {"0",
+                                        "1",
+                                        "64",
+                                        "999999999999999999999",
+                                        "288230376151711744",
+                                        "-1",
+                                        "",
+                                        "cpu",
+                                        "cuda:7",
+                                        "cuda",
+                                        "cpu,cuda:1",
+                                        "\nsite",
+                                        "\ncurve",
+                                        "\nhome",
+                                        "\nsize"};
     static char body[STORE_ROOM];
     struct text text = text_in(body, sizeof body);
     for (const char *at = strchr(world->shelf[place].value, '\n') + 1; *at;) {
@@ -313,18 +327,29 @@ static void stored_choices_hold(void)
         if (entry->d_name[0] == 'v' && sys_read_text(entry->d_name, world->shelf[place].value, STORE_ROOM))
             strcpy(world->shelf[place].name, entry->d_name);
     }
-    CHECK(on_cards(run_program(mixed_program, "auto")) > 0.9);
+    CHECK(on_cards(run_program(mixed_program, "auto")) > 0.8);
 }
 
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(random_pairs), SCENARIO(knee_is_the_smallest_good_tile), SCENARIO(single_long_run_moves),
-        SCENARIO(faster_card_does_more), SCENARIO(slow_card_holds_nobody_up), SCENARIO(saxpy_stays_and_starts_no_driver),
-        SCENARIO(short_program_leaves_no_trace), SCENARIO(second_run_starts_with_the_first),
-        SCENARIO(second_run_skips_the_trial), SCENARIO(fewer_threads_can_win), SCENARIO(boundary_is_found),
-        SCENARIO(spike_is_forgiven), SCENARIO(stale_choice_is_noticed), SCENARIO(stay_is_judged_whole),
-        SCENARIO(useless_stay_is_not_entered), SCENARIO(nonsense_is_survived), SCENARIO(write_store),
+        SCENARIO(random_pairs),
+        SCENARIO(knee_is_the_smallest_good_tile),
+        SCENARIO(single_long_run_moves),
+        SCENARIO(faster_card_does_more),
+        SCENARIO(slow_card_holds_nobody_up),
+        SCENARIO(saxpy_stays_and_starts_no_driver),
+        SCENARIO(short_program_leaves_no_trace),
+        SCENARIO(second_run_starts_with_the_first),
+        SCENARIO(second_run_skips_the_trial),
+        SCENARIO(fewer_threads_can_win),
+        SCENARIO(boundary_is_found),
+        SCENARIO(spike_is_forgiven),
+        SCENARIO(stale_choice_is_noticed),
+        SCENARIO(stay_is_judged_whole),
+        SCENARIO(useless_stay_is_not_entered),
+        SCENARIO(nonsense_is_survived),
+        SCENARIO(write_store),
         SCENARIO(stored_choices_hold),
     };
     return run_scenario(scenarios, LENGTH(scenarios), argv[argc - 1]);

@@ -76,15 +76,19 @@ static void long_run_with_no_room_for_files(void)
 
 static void many_tiles(void)
 {
-    for (int run = 0; run < 200; run++)
+    for (int run = 0; run < 400; run++)
         count((struct counting){.count = 4000});
 }
 
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(openmp_region_keeps_its_cores), SCENARIO(libraries_share_the_cores), SCENARIO(long_run),
-        SCENARIO(short_run), SCENARIO(long_run_with_no_room_for_files), SCENARIO(many_tiles),
+        SCENARIO(openmp_region_keeps_its_cores),
+        SCENARIO(libraries_share_the_cores),
+        SCENARIO(long_run),
+        SCENARIO(short_run),
+        SCENARIO(long_run_with_no_room_for_files),
+        SCENARIO(many_tiles),
     };
     return run_scenario(scenarios, LENGTH(scenarios), argv[argc - 1]);
 }

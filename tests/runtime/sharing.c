@@ -231,9 +231,16 @@ int main(int argc, char **argv)
 {
     static const struct xcc_device_plan plan = {.combine = combine_counts};
     static const struct scenario scenarios[] = {
-        SCENARIO(once), SCENARIO(two_iterations), SCENARIO(any_size_and_any_failures), SCENARIO(several_callers),
-        SCENARIO(devices_are_lost), SCENARIO(errno_is_the_last), SCENARIO(handler_gets_no_device),
-        SCENARIO(handler_jumps_out), SCENARIO(small_inner_loop_tires), SCENARIO(heavy_items_yield),
+        SCENARIO(once),
+        SCENARIO(two_iterations),
+        SCENARIO(any_size_and_any_failures),
+        SCENARIO(several_callers),
+        SCENARIO(devices_are_lost),
+        SCENARIO(errno_is_the_last),
+        SCENARIO(handler_gets_no_device),
+        SCENARIO(handler_jumps_out),
+        SCENARIO(small_inner_loop_tires),
+        SCENARIO(heavy_items_yield),
     };
     info_with_plan = counting_info;
     info_with_plan.device = &plan;

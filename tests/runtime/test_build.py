@@ -79,4 +79,7 @@ def test_only_the_entry_points_are_global():
 @needs_nm
 def test_library_exports_nothing_of_the_runtime(builder):
     library = builder.program("library", flags=("-shared", "-fPIC", "-Wl,-z,defs"))
-    assert succeeds(call(["nm", "-Dj", "--defined-only", library])).stdout.split() == [b"count_in_library", b"count_in_library_with"]
+    assert succeeds(call(["nm", "-Dj", "--defined-only", library])).stdout.split() == [
+        b"count_in_library",
+        b"count_in_library_with",
+    ]

@@ -38,7 +38,7 @@ def test_shared_run_is_sequential(builder, sanitizer, scenario, workers, check):
     "scenario", ["handler_gets_no_device", "handler_jumps_out", "small_inner_loop_tires", "heavy_items_yield"]
 )
 def test_list_without_cpu(builder, scenario):
-    share(builder, scenario, XCC_WORKERS="cuda")
+    share(builder, scenario, "plain", XCC_WORKERS="cuda")
 
 
 @pytest.fixture
@@ -91,7 +91,9 @@ def test_trace_has_every_tile_and_transfer(shared, tmp_path):
     tiles = [event for event in events if event["name"] == "tile"]
     ranges = sorted((tile["args"]["begin"], tile["args"]["end"]) for tile in tiles)
     assert [begin for begin, _ in ranges] + [1000] == [0] + [end for _, end in ranges]
-    assert sum(event["args"]["bytes"] for event in events if event["name"] == "upload") == sum(loop["bytes_up"].values())
+    assert sum(event["args"]["bytes"] for event in events if event["name"] == "upload") == sum(
+        loop["bytes_up"].values()
+    )
     assert {event["args"]["name"] for event in events if event["name"] == "thread_name"} == {"cuda:0", "cuda:1"}
     for first, second in itertools.pairwise(sorted(tiles, key=lambda tile: (tile["tid"], tile["ts"]))):
         assert first["tid"] != second["tid"] or first["ts"] + first["dur"] <= second["ts"] + 0.002

@@ -51,7 +51,10 @@ def test_short_or_forced_program_writes_nothing(run, folder):
 
 @pytest.mark.parametrize(
     ("variables", "place"),
-    [({"XDG_CONFIG_HOME": "{}/x", "HOME": "{}/h"}, "x/xcc"), ({"XDG_CONFIG_HOME": "x", "HOME": "{}/h"}, "h/.config/xcc")],
+    [
+        ({"XDG_CONFIG_HOME": "{}/x", "HOME": "{}/h"}, "x/xcc"),
+        ({"XDG_CONFIG_HOME": "x", "HOME": "{}/h"}, "h/.config/xcc"),
+    ],
 )
 def test_default_place(run, tmp_path, variables, place):
     env = {"XCC_SETTINGS_DIR": "", **{name: value.format(tmp_path) for name, value in variables.items()}}

@@ -1,0 +1,49 @@
+/* One loop that suits a GPU and one that does not:  two_loops mandelbrot|saxpy RUNS
+ *
+ * The view lies inside the set, where every row costs the same, so that a split of the iterations is a split of the
+ * work. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIDE = 2048, LIMIT = 512, LENGTH = 1 << 22 };
+
+static int image[SIDE][SIDE];
+static float xs[LENGTH], ys[LENGTH];
+
+static void mandelbrot(void)
+{
+    for (int row = 0; row < SIDE; row++) {
+        for (int column = 0; column < SIDE; column++) {
+            float re = -0.1f + 0.3f * column / SIDE, im = 0.2f * row / SIDE, x = 0, y = 0;
+            int steps = 0;
+            for (; steps < LIMIT && x * x + y * y <= 4; steps++) {
+                float next = x * x - y * y + re;
+                y = 2 * x * y + im;
+                x = next;
+            }
+            image[row][column] = steps;
+        }
+    }
+}
+
+static void saxpy(float a)
+{
+    for (int i = 0; i < LENGTH; i++)
+        ys[i] = a * xs[i] + ys[i];
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        return 2;
+    memset(xs, 0x3c, sizeof xs);
+    for (int run = 0; run < atoi(argv[2]); run++) {
+        if (strcmp(argv[1], "saxpy") == 0)
+            saxpy(0.5f);
+        else
+            mandelbrot();
+    }
+    printf("%d %f\n", image[7][7], ys[7]);
+    return 0;
+}
