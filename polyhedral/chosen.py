@@ -7,12 +7,13 @@ reads nothing through one.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import reduce
 
 from xcc.ir.build import const
 from xcc.ir.nodes import Assign, Expr, Op, Opcode, Type, Var
 from xcc.polyhedral.bounds import Interval
-from xcc.polyhedral.flow import Place
+from xcc.polyhedral.flow import Occurrence, Place
 from xcc.polyhedral.poly import Poly, varying
 from xcc.polyhedral.values import Values
 
@@ -51,10 +52,27 @@ def _copied(values: Values, start: Expr, where: Place) -> list[Interval] | None:
             pending += ((arm, place) for arm in expr.args[1:])
         elif isinstance(expr, Var) and (definitions := flow.definitions.get(expr)):
             opened.add(expr)
-            for here in definitions:
-                if not isinstance(here.stmt, Assign):
+            for here in (copy for definition in definitions for copy in _behind(values, definition)):
+                if here is None or not isinstance(here.stmt, Assign):
                     return None
                 pending.append((here.stmt.value, here.place))
         else:
             return None
     return found
+
+
+def _behind(values: Values, copy: Occurrence) -> Sequence[Occurrence | None]:
+    """The assignments that stand for `copy`; None for one that is unknown.
+
+    When a count runs out, the index is past its bounds. A variable of that loop then has
+    its first value or one that an iteration has handed on, and those are within theirs.
+    """
+    ended = values.induction.exit_of(copy)
+    if ended is None:
+        return [copy]
+    assert isinstance(copy.stmt, Assign)
+    (shape, counted), value = ended, copy.stmt.value
+    if counted.at_bottom or shape not in values.place_of(value).loops:
+        return [copy]
+    carried = shape.carried.get(value) if isinstance(value, Var) else None
+    return values.flow.definitions[carried.carrier] if carried else [None]

@@ -150,7 +150,7 @@ class Induction:
 
         return self._derived.atom("triangle", (side,), recipe, (0, INT64[1]))
 
-    def _exit_of(self, edge: Occurrence) -> tuple[LoopShape, Counted] | None:
+    def exit_of(self, edge: Occurrence) -> tuple[LoopShape, Counted] | None:
         """The loop that `edge` leaves by a counted test."""
         if not edge.place.loops or not edge.place.holds or edge.place.condition is None:
             return None
@@ -169,7 +169,7 @@ class Induction:
         """The value that one assignment gives to a joined variable."""
         assert isinstance(edge.stmt, Assign)
         value = edge.stmt.value
-        if found := self._exit_of(edge):
+        if found := self.exit_of(edge):
             if head := self._head_behind(value, *found):
                 return self.final(head, bits)
             if found[0] in self._values.place_of(value).loops:
@@ -178,7 +178,7 @@ class Induction:
 
     def exit_case(self, atom: Atom, edge: Occurrence) -> Case | None:
         """What a counted exit says of the variable that it assigns; None for any other edge."""
-        found = self._exit_of(edge)
+        found = self.exit_of(edge)
         if found is None:
             return None
         assert isinstance(edge.stmt, Assign)
@@ -239,7 +239,7 @@ class Induction:
                     ):
                         pending += {value} - seen
                         seen.add(value)
-                    elif self._exit_of(here):
+                    elif self.exit_of(here):
                         return None  # a counter's final value, which is past the bounds of its index
                     else:
                         poly = values.known(value, signed=True)

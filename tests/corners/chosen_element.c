@@ -27,6 +27,20 @@ KERNEL void by_index(float *out, const float *values, int count, int n)
     }
 }
 
+/* A search that runs to its end leaves the pointer past all that it has looked at. */
+KERNEL void past_the_end(float *out, const float *keys, int count, int n)
+{
+    for (int i = 0; i < n; i++) { /* expect: parallel */
+        const float *at;
+        for (at = keys; at < keys + count; at++)
+            if (*at == -2 - i) {
+                at = NULL;
+                break;
+            }
+        out[i] = at ? *at + 1 : -1;
+    }
+}
+
 int main(int argc, char **argv)
 {
     int n = 3000 * argc, count = 14;
@@ -37,6 +51,7 @@ int main(int argc, char **argv)
         by_pointer(table + shift - n, (struct item *)table, count, n);
         by_index(table + shift, table, count, n);
         by_index(table + shift - n, table, count, n);
+        past_the_end(table + shift, table, count, n);
         printf("%lu\n", hash(memory, (2 * n + 100) * sizeof(float)));
     }
 }
