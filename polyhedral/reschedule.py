@@ -86,10 +86,8 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
         return None
 
     # The guard starts with all that the polynomials and the subscripts rest on.
-    late, guard.out[:] = list(guard.out), []
     guard.check_fits(values.settle())
     fits_end = len(guard.out)
-    guard.out += late
     for layout, access in layouts:
         for condition in layout.conditions if layout else ():
             guard.require(condition, f"the rows of {array_name(access.site)} do not run into each other")

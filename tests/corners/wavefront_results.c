@@ -1,4 +1,5 @@
 /* What a rescheduled nest leaves behind besides its arrays: sums, extremes, errno and swapped pointers. */
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -46,6 +47,16 @@ __attribute__((noinline)) static double *diffuse(double *now, double *next, int 
     return now;
 }
 
+/* The checks of its exit and of its indices use the same values. */
+__attribute__((noinline)) static void asserted(double *u, unsigned n, unsigned w)
+{
+    for (unsigned i = 1; i < n; i++) /* expect: parallel */
+        for (unsigned j = 1; j < n; j++) {
+            assert(j < w);
+            u[i * w + j] = 0.5 * u[(i - 1) * w + j] + 0.25 * u[i * w + j - 1];
+        }
+}
+
 static void show(const char *what, double value)
 {
     double total = 0;
@@ -61,6 +72,7 @@ int main(void)
         for (int i = 0; i < N * N; i++)
             grid[0][i] = i % 17, grid[1][i] = i % 5;
         show("residual", relax(grid[0], N - round, &rises));
+        asserted(grid[1], N - round, N - round / 2);
         show("rises", rises);
         show("half", diffuse(grid[round / 3], grid[1 - round / 3], N * N, 9 + round / 2) == grid[1]);
         show("touching", diffuse(grid[0], grid[0] + 100, 100, 9) == grid[0]);
