@@ -13,6 +13,7 @@ from xcc.polyhedral.poly import Poly, varying
 from xcc.polyhedral.solver import CONTEXT, kind_name
 
 _LARGEST_COEFFICIENT = 8
+_MOST_WITH_SIZES = 3  # statements, and loops around them
 
 
 def outermost_band(order: Order, found: Sequence[Statement]) -> Placement:
@@ -43,10 +44,19 @@ def _loop_after(statement: Statement, found: Iterable[Statement]) -> Statement |
 
 
 def _band(order: Order, found: Sequence[Statement]) -> Placement:
+    """Sizes can cost the scheduler seconds. They are needed to place a statement at the end of a loop."""
+    heavy = heaviest(found)[0]
+    band = _scheduled(order, found, with_sizes=False)
+    if 0 < len(band[heavy]) < len(heavy.dims) and max(len(heavy.dims), len(found)) <= _MOST_WITH_SIZES:
+        return max(band, _scheduled(order, found, with_sizes=True), key=lambda each: len(each[heavy]))
+    return band
+
+
+def _scheduled(order: Order, found: Sequence[Statement], *, with_sizes: bool) -> Placement:
     none: Placement = dict.fromkeys(found, ())
     instances = order.instances(found)
     dependences = order.among(instances)
-    relaxed = _without_sizes(dependences)
+    relaxed = _relaxed(dependences, with_sizes=with_sizes)
     constraints = isl.ScheduleConstraints.on_domain(instances.universe()).set_validity(relaxed).set_coincidence(relaxed)
     CONTEXT.set_schedule_max_coefficient(_LARGEST_COEFFICIENT)
     CONTEXT.set_schedule_whole_component(1)
@@ -78,13 +88,13 @@ def _band(order: Order, found: Sequence[Statement]) -> Placement:
     return _unskewed(points, dependences, order)
 
 
-def _without_sizes(dependences: isl.UnionMap) -> isl.UnionMap:
-    """More dependences, with no inequality that names a size. Those can cost the scheduler seconds."""
+def _relaxed(dependences: isl.UnionMap, *, with_sizes: bool) -> isl.UnionMap:
+    """More dependences, with no inequality that has a large constant, or a parameter unless `with_sizes`."""
     relaxed = isl.UnionMap.empty(dependences.get_space())
     for piece in (piece for whole in _maps(dependences) for piece in whole.remove_divs().get_basic_maps()):
         kept = isl.BasicMap.universe(piece.get_space())
         for constraint in piece.get_constraints():
-            is_size = constraint.involves_dims(isl.dim_type.param, 0, piece.dim(isl.dim_type.param))
+            is_size = not with_sizes and constraint.involves_dims(isl.dim_type.param, 0, piece.dim(isl.dim_type.param))
             if constraint.is_equality() or not (is_size or abs(constraint.get_constant_val().to_python()) > SHORT_LOOP):
                 kept = kept.add_constraint(constraint)
         relaxed = relaxed.union(kept.to_map().to_union_map())
