@@ -25,6 +25,7 @@ ROOT = HERE.parent.parent
 XCC = [sys.executable, "-P", "-m", "xcc.driver"]
 MOST_BYTES = 60_000_000
 SOURCES = {"programs": ROOT / "tests/gpu/programs", "cases": ROOT / "tests/cases", "workloads": ROOT / "c_examples"}
+AS_IN_TESTS = ["-O1", "-fxcc-budget=1000"]  # which the marks of those programs expect
 PROBE = "ahead"  # with which check.py looks for devices
 
 # What NVIDIA's Vulkan driver needs besides itself. A machine without a display may lack them.
@@ -47,7 +48,8 @@ def wheel_file(package: str, name: str) -> Path:
 def build_program(source: Path, program: Path) -> dict[str, list[int]]:
     """Builds it both ways, and gives the lines of the loops that must run on a device."""
     text = source.read_bytes().decode("latin-1")
-    flags = ["-O2", "-w", "-s", *" ".join(re.findall(r"/\* flags: (.*?) \*/", text)).split()]
+    level = AS_IN_TESTS if source.parent == SOURCES["programs"] else ["-O2"]
+    flags = [*level, "-w", "-s", *" ".join(re.findall(r"/\* flags: (.*?) \*/", text)).split()]
     program.parent.mkdir(exist_ok=True)
     plain = [flag for flag in flags if not flag.startswith("-fxcc")]
     for command, output in (

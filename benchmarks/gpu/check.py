@@ -26,6 +26,8 @@ PROBE = "programs/ahead"
 LONGEST_RUN_SECONDS = 60
 CANNOT_START = 127  # a program's status when the machine lacks one of its libraries
 ORDINARY_FAULTS = {"gave-up", "unsuited", "forked"}  # which say nothing against the device
+RUNS_AT_EXIT = "cases/hazard_before_and_after_main"  # when the devices are closed, and so count as lost
+NEVER_FORCED = "workloads/tiny_loops"  # millions of launches
 
 # Where containers mount the driver, out of the Vulkan loader's sight.
 MOUNTED_MANIFEST = Path("/usr/local/nvidia/share/vulkan/icd.d/nvidia_icd.json")
@@ -86,8 +88,8 @@ class Checker:
         if ran.result != wanted.result:
             return "FAULT", f"{ran.result!r:.100} for {wanted.result!r:.100} {ran.errors[-300:]}"
         faults = {fault for loop in ran.loops for named in loop["faults"].values() for fault in named}
-        if faults - ORDINARY_FAULTS:
-            return "FAULT", f"the right answer, but the device reports {', '.join(sorted(faults - ORDINARY_FAULTS))}"
+        if faults := faults - ORDINARY_FAULTS - ({"lost"} if name == RUNS_AT_EXIT else set()):
+            return "FAULT", f"the right answer, but the device reports {', '.join(sorted(faults))}"
         # Only CUDA must take them all: the others may lack a type, or exact arithmetic.
         elsewhere = [line for line in marks["device"] if set(ran.tiles(line)) != {workers}]
         if workers == "cuda" and elsewhere:
@@ -109,6 +111,12 @@ def library_environment() -> dict[str, str]:
     if MOUNTED_MANIFEST.exists() and not {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"} & os.environ.keys():
         environment["VK_ICD_FILENAMES"] = str(MOUNTED_MANIFEST)
     return environment
+
+
+def is_in_round(name: str, workers: str, mode: str) -> bool:
+    if not name.startswith("workloads/"):
+        return workers != "auto"
+    return mode == "none" and (workers == "auto" or name != NEVER_FORCED)
 
 
 def main() -> int:
@@ -138,7 +146,7 @@ def main() -> int:
         totals: Counter[str] = Counter()
         with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 8)) as pool:
             for workers, mode in rounds:
-                names = [name for name in programs if workers != "auto" or name.startswith("workloads/")]
+                names = [name for name in programs if is_in_round(name, workers, mode)]
                 checks = [pool.submit(checker.check, name, programs[name], workers, mode) for name in names]
                 outcomes: Counter[str] = Counter()
                 for name, check in zip(names, checks, strict=True):

@@ -112,7 +112,19 @@ INLINE void transfer_as(enum type type, bool load, struct area area, const uint6
                         struct operand value, const struct mask *mask)
 {
     int bytes = bits_of(type) / 8;
-    if (!load) {
+    uint64_t first = offsets[0];
+    uint64_t scattered = mask->bits != UINT32_MAX;
+    for (int lane = 0; lane < WARP; lane++)
+        scattered |= offsets[lane] ^ (first + (uint64_t)(lane * bytes));
+    if (!scattered && load) { /* these two become vector code */
+#pragma clang loop vectorize(assume_safety)
+        for (int lane = 0; lane < WARP; lane++)
+            set_lane(file, value, lane, extended(type, fetch(area, first + (uint64_t)(lane * bytes), bytes)));
+    } else if (!scattered) {
+#pragma clang loop vectorize(assume_safety)
+        for (int lane = 0; lane < WARP; lane++)
+            put(area, first + (uint64_t)(lane * bytes), bytes, lane_value(file, value, lane));
+    } else if (!load) {
         for (uint32_t rest = mask->bits; rest; rest &= rest - 1)
             put(area, offsets[__builtin_ctz(rest)], bytes, lane_value(file, value, __builtin_ctz(rest)));
     } else if (mask->bits == UINT32_MAX) {
@@ -210,6 +222,31 @@ static CUresult access(struct group *group, const struct instruction *instructio
     return CUDA_SUCCESS;
 }
 
+static void fill_row(char *file, struct operand row, uint64_t value)
+{
+    for (int lane = 0; row.width == 4 && lane < WARP; lane++)
+        set_lane(file, (struct operand){row.row, 4}, lane, value);
+    for (int lane = 0; row.width == 8 && lane < WARP; lane++)
+        set_lane(file, (struct operand){row.row, 8}, lane, value);
+}
+
+/* Half of a short kernel's accesses are these. False for a load that needs more care. */
+static bool load_parameter(struct group *group, const struct instruction *instruction, char *file,
+                           const struct mask *mask)
+{
+    struct area area = area_of(group, PARAM, 0);
+    enum type type = instruction->form.type;
+    uint64_t bytes = (uint64_t)bits_of(type) / 8;
+    uint64_t offset = lane_value(file, instruction->address, 0) + (uint64_t)instruction->displacement;
+    struct operand to = instruction->operands[0];
+    if (instruction->operand_count != 1 || mask->bits != UINT32_MAX || bytes < 4 || offset >= area.bytes ||
+        offset + bytes > area.bytes || offset & (bytes - 1))
+        return false;
+    uint64_t value = extended(type, bytes == 4 ? fetch(area, offset, 4) : fetch(area, offset, 8));
+    fill_row(file, to, value);
+    return true;
+}
+
 /* `mov` between a value and its two halves. */
 static void regroup(const struct instruction *instruction, char *file, uint32_t lanes)
 {
@@ -268,6 +305,8 @@ static CUresult run_path(struct group *group, struct warp *warp, int *barrier)
             instruction->run(instruction, file, mask->on);
         } else if (op == PACK || op == UNPACK) {
             regroup(instruction, file, lanes);
+        } else if (op == LD && instruction->space == PARAM && load_parameter(group, instruction, file, mask)) {
+            continue;
         } else if (op < BRA) {
             error = op == SHFL_BFLY ? shuffle(group, instruction, file, lanes) : access(group, instruction, file, mask);
             going = !error;
@@ -302,12 +341,6 @@ static CUresult run_warp(struct group *group, struct warp *warp, int *barrier)
             error = run_path(group, warp, barrier);
     }
     return error;
-}
-
-static void fill_row(char *file, struct operand row, uint64_t value)
-{
-    for (int lane = 0; lane < WARP; lane++)
-        set_lane(file, row, lane, value);
 }
 
 static struct operand special(int number)

@@ -302,6 +302,8 @@ static int read_operands(struct parser *p, struct instruction *instruction)
     int extra = 0;
     do {
         if (accept(p, "[")) {
+            if (instruction->space == PARAM && p->word[0] == '%')
+                fail(p, "the stand-in finds parameters only by name, not through", p->word);
             instruction->address = operand(p, 8, false);
             instruction->displacement = accept(p, "+") ? (int64_t)number(p) : 0;
             expect(p, "]");
