@@ -50,6 +50,7 @@ TYPICAL_COUNT = 64  # of a loop whose count is not known
 STREAMS = 8  # of memory that a core follows at once, and ways of its first cache
 _SQUARE_ROOTS = ("sqrt", "sqrtf")
 _MOST_PARTS = 4
+_MANY_GATHERS = 6
 _ROWS_AHEAD = 12
 _WIDEST_SPACING = 4
 _FEWEST_ENTRIES = 8  # narrower vectors have no shuffle by a variable in every instruction set
@@ -71,6 +72,7 @@ class Demand:
     chains: int  # how many of that loop's iterations fit into the time that each waits for the last
     has_exits: bool  # lanes leave that loop at different times
     streams: bool  # that loop reads memory at a different place for each lane
+    gathers: bool = False  # it does so many times, at places that follow from data
 
     @staticmethod
     def of_tile() -> Demand:
@@ -179,6 +181,8 @@ class Lanes:
         if demand.registers:
             parts = (isa.registers - _SPARE_REGISTERS) // (demand.registers + demand.has_exits * _EXIT_REGISTERS)
             parts = max(parts, demand.chains)  # a spill costs less than a stall
+        if demand.gathers:  # which fill the general registers
+            parts = min(parts, 2)
         if demand.streams:  # each lane takes a general register and a way of the cache
             parts = max(STREAMS // width, 1 if isa.vector_bytes == 64 else 2)
         parts = max(1, min(parts, _MOST_PARTS, _CODE_BUDGET // demand.code))
@@ -217,7 +221,7 @@ def plan_lanes(loop: For, lane: Var, carried: Carried, extents: Mapping[Expr, in
         for stmt in statements(gang.body)
         if isinstance(stmt, For) and (loads := _loads_to_transpose(stmt, counters, gang, aliasing))
     }
-    demand = _demand(gang, mask_type.size, transposed)
+    demand = _demand(gang, counters, mask_type.size, transposed)
     apart = aliasing.needs_apart
     return Lanes(mask_type, counters, count, gang, sums, in_order, transposed, by_lane, apart, demand, extents)
 
@@ -334,7 +338,7 @@ def _chains(loop: For | Loop, gang: Gang) -> int:
     return ceil(latency * _OPERATIONS_PER_CYCLE / max(operations, 1))
 
 
-def _demand(gang: Gang, size: int, transposed: Collection[int]) -> Demand:
+def _demand(gang: Gang, counters: Collection[Var], size: int, transposed: Collection[int]) -> Demand:
     code = size_of(gang.body) + 1
     loops = [(weight * trips(stmt), stmt) for stmt, weight in weighted(gang.body) if isinstance(stmt, For | Loop)]
     if not loops:
@@ -342,4 +346,6 @@ def _demand(gang: Gang, size: int, transposed: Collection[int]) -> Demand:
     busiest = max(loops, key=lambda entry: entry[0])[1]
     registers = sum(2 if var.type.size > size else 1 for var in carried_by(busiest) if var in gang.varying)
     has_exits = not gang.uneven.isdisjoint(breaks_out(busiest.body))
-    return Demand(code, registers, _chains(busiest, gang), has_exits, streams=busiest.label in transposed)
+    loads = (stmt for stmt in statements(busiest.body) if isinstance(stmt, Load))
+    gathers = sum(stride(load.address, counters, gang.varying) is None for load in loads) >= _MANY_GATHERS
+    return Demand(code, registers, _chains(busiest, gang), has_exits, busiest.label in transposed, gathers)
