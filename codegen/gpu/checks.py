@@ -32,7 +32,7 @@ def give_up_if(condition: Expr, item: int) -> Body:
 
 
 def with_defined_operations(body: Body, item: int, names: Names) -> Body:
-    """Afterwards no shift, division or conversion is out of range."""
+    """Afterwards no shift, division or conversion is out of range, and giving up ends the program's loops."""
 
     def visit(stmt: Stmt) -> Body:
         before: list[Stmt] = []
@@ -58,6 +58,8 @@ def with_defined_operations(body: Body, item: int, names: Names) -> Body:
             return Op(expr.code, expr.type, args, expr.nsw)
 
         stmt = map_operands(stmt, defined)
+        if isinstance(stmt, Loop) and stmt.loc.line:  # on wrong values, a loop of the program's might never end
+            return (replace(stmt, body=(*give_up_if(GIVES_UP, item), *stmt.body)),)
         return (*before, stmt)
 
     return rewrite(body, visit)
@@ -166,13 +168,8 @@ class _FloatTests:
             if after.keys() <= head.keys():
                 break
             head |= after
-        if isinstance(stmt, For):
-            out.append(replace(stmt, body=body))
-            return dict(head)
-        # With a device's own NaNs, a loop of the program's might never end.
-        way_out = give_up_if(GIVES_UP, self._item) if stmt.loc.line else ()
-        out.append(replace(stmt, body=(*way_out, *body)))
-        return {}
+        out.append(replace(stmt, body=body))
+        return dict(head) if isinstance(stmt, For) else {}
 
     def _value(self, expr: Expr, untested: Untested, out: list[Stmt]) -> tuple[Expr, bool]:
         """The expression, and whether its value is untested. It takes over that burden from its operands."""

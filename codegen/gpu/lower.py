@@ -32,7 +32,24 @@ from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
 from xcc.ir.build import Names, chained, i64, op
-from xcc.ir.nodes import FALSE, Alloc, Assign, Block, Body, Copy, Expr, For, If, Opcode, Stmt, Store, Type, Var
+from xcc.ir.nodes import (
+    FALSE,
+    Alloc,
+    Assign,
+    Block,
+    Body,
+    Copy,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Opcode,
+    Stmt,
+    Store,
+    Type,
+    Var,
+)
 from xcc.ir.plan import Plan
 from xcc.ir.tidy import remove_dead
 from xcc.ir.walk import assigned_in, read_in, rewrite, statements, substitute_in, targets
@@ -127,6 +144,7 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     whole = (
         Assign(thread, op(C.ADD, op(C.MUL, GROUP_NUMBER, i32(GROUP_SIZE)), LANE)),
         Assign(item, op(C.ADD, FIRST_ITEM, thread)),
+        *_after_a_failure(plan.body, names),
         *folding.start,
         *body,
         *folding.end,
@@ -143,6 +161,14 @@ def lower(plan: Plan, tile: TileVariables, names: Names, *, exact: bool) -> Devi
     return DevicePlan(
         kernel, windows.listed, tuple(host.statements), survey, uniforms.values, items, arena.private_bytes, needs_apart
     )
+
+
+def _after_a_failure(body: Body, names: Names) -> Body:
+    """In a stay, a launch may be queued behind one that gave up. An open-ended loop must not run on what that left."""
+    if not any(isinstance(stmt, Loop) for stmt in statements(body)):
+        return ()
+    status = names.var("status", Type.I32)
+    return Load(status, STATUS, ARENA), Assign(GIVES_UP, op(C.NE, status, i32(0)))
 
 
 def _only_repeats(plan: Plan) -> bool:

@@ -150,6 +150,21 @@ APART void short_lived(float *a, int n, int steps)
     }
 }
 
+/* In the last step the first loop gives up, and the second would never end on the zeros that this leaves. */
+APART void after_giving_up(int *out, int *middle, const float *in, int n)
+{
+    for (int t = 0; t < 4; t++) {
+        float start = t < 3 ? -1e6f : -2147483648.0f;
+        for (int i = 0; i < n; i++)
+            middle[i] = (int)(start + 0 * in[i]) / -65536;
+        for (int i = 0; i < n; i++) {
+            for (unsigned value = middle[i]; value != 1; out[i]++)
+                value = value & 1 ? 3 * value + 1 : value / 2;
+            middle[i] = 0;
+        }
+    }
+}
+
 APART void overflowing(float *a, int n, int steps)
 {
     for (int t = 0; t < steps; t++)
@@ -179,6 +194,9 @@ int main(void)
     scale(b, 0.001f, n);
     relax(a, b, n);
     show("stages", a, bytes);
+
+    int *steps = fenced(bytes);
+    after_giving_up(steps, fenced(bytes), a, n), show("steps", steps, bytes);
 
     a = random_floats(n);
     overflowing(a, n, 9), show("overflowing", a, bytes);
