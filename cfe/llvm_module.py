@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -57,7 +58,8 @@ class Module:
         self._types = dict(re.findall(rf"^(%{_NAME}) = type (.*)$", text, re.MULTILINE))
         self._globals = {unquote(m[1]): m[2] for m in re.finditer(rf"^(@{_NAME}) = (.*)$", text, re.MULTILINE)}
         self._groups = dict(re.findall(r"^attributes (#\d+) = \{ (.*) \}$", text, re.MULTILINE))
-        self._metadata = dict(re.findall(r"^(!\d+) = (.*)$", text, re.MULTILINE))
+        # Where each node starts. They are numbered in order, and a large file has a million.
+        self._nodes = array("q", (match.end() for match in re.finditer(r"\n!\d+ = ", text)))
         self._headers = {unquote(match[3]): match for match in _FUNCTION.finditer(text)}
         self._layouts: dict[str, Layout] = {}
         self._functions: dict[str, Function] = {}
@@ -133,7 +135,11 @@ class Module:
         return frozenset(word[1:] for word in (match[1] if match else "").split(",") if word.startswith("+"))
 
     def node(self, reference: str) -> str:
-        return str(self._metadata.get(reference, ""))
+        if not (reference.startswith("!") and reference[1:].isdecimal() and int(reference[1:]) < len(self._nodes)):
+            return ""
+        start = self._nodes[int(reference[1:])]
+        assert self._text.endswith(f"{reference} = ", 0, start)
+        return self._text[start : self._text.index("\n", start)]
 
     def node_field(self, reference: str, name: str) -> str:
         """A field of a debug record, without its quotes; empty if there is none."""

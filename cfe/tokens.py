@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def _file_name(quoted: str) -> str:
 
 def _scan(text: str, start: int, end: int) -> list[Token]:
     return [
-        Token(_DIGRAPHS.get(match[0], match[0].strip()), *match.span())
+        Token(_DIGRAPHS.get(match[0], sys.intern(match[0].strip())), *match.span())
         for match in _TOKEN.finditer(text, start, end)
         if match["comment"] is None
     ]

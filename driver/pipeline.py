@@ -5,7 +5,6 @@ Importing a stage takes as long as clang takes over a small file, so each waits 
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -61,7 +60,6 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     runs = find_runs(source, loops) if set(options.workers) - {"cpu"} else []
     calls = [item for run in runs for item in run if item.number >= len(loops)]
     front_end = FrontEnd(source, [*loops, *calls], to_llvm, options)
-    gc.freeze()  # the collector need not visit the modules and the tokens again and again
     results = judge(source, loops, front_end, options)
     functions = [front_end.function_of(loop) for loop in loops]
     proved = [(loop, result) for loop, result in zip(loops, results, strict=True) if not isinstance(result, Refusal)]

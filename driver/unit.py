@@ -4,6 +4,7 @@ The pipeline is slow to import, so that waits until a file needs it. An installa
 analysis cannot even be imported then still builds.
 """
 
+import gc
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from xcc.driver.symbols import risky_symbols
 from xcc.driver.toolchain import Toolchain
 from xcc.ir.options import Options
 from xcc.ir.verdict import Outcome, Reason, Refusal, Verdict
+
+_LARGE_TEXT = 1 << 20  # bytes, preprocessed
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,8 @@ class Unit:
             prefix_map=self.job.prefix_map,
         )
         translation = pipeline.translate(text, self._to_llvm, options)
+        if self.number or len(text) > _LARGE_TEXT:
+            gc.collect()  # the analysis is done with, and clang or the next file needs the room
         if self.arguments.emit and self.clang_succeeds():
             from xcc.driver.emit import emit
 

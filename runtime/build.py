@@ -7,10 +7,10 @@ is static but ANCHOR, LIST_WORKERS and the entry points of xcc_abi.h; those are 
 Every link imports this module, so what only a cache miss needs, `pathlib` included, is imported on a miss.
 """
 
-import hashlib
 import os
 import stat
 import sys
+from _blake2 import blake2b  # `hashlib` would load OpenSSL first
 
 ANCHOR = "xcc_runtime_anchor"
 LIST_WORKERS = "xcc_list_workers"
@@ -79,7 +79,7 @@ def _webgpu_flags() -> list[str]:
 
 
 def _cache_key(compiler: list[str]) -> str:
-    digest = hashlib.sha256(repr((list(compiler), _program_stamp(compiler[0]), _FLAGS)).encode())
+    digest = blake2b(repr((list(compiler), _program_stamp(compiler[0]), _FLAGS)).encode())
     for name in sorted(os.listdir(_SOURCES)):
         if name.endswith((".c", ".h")):
             digest.update(os.fsencode(name) + b"\0" + _source(name) + b"\0")
