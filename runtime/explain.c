@@ -34,9 +34,12 @@ static void add_duration(struct text *text, int64_t time)
 static bool summarise_heaviest(struct loop_state *state, struct summary *summary, bool *apart)
 {
     struct size_class *heaviest = NULL;
+    int64_t most = 0;
     for (int place = 0; place < 2 * SIZE_CLASSES; place++) {
         struct size_class *class = loop_class_at(state, place);
-        if (class && policy_time_spent(class) > (heaviest ? policy_time_spent(heaviest) : 0)) {
+        int64_t time = class ? max64(policy_time_spent(class), LOAD_RELAXED(class->time) > 0) : 0;
+        if (time && time >= most) { /* if devices did every run, the largest that is known */
+            most = time;
             heaviest = class;
             *apart = place >= SIZE_CLASSES;
         }

@@ -157,10 +157,29 @@ static bool needs_host_memory(const struct job *job)
     return job->info->flags & XCC_HOST_ACCESSES || job->shape.buffer_bytes > 0;
 }
 
+/* A list is obeyed even by a member that the stay cannot hold. */
+__attribute__((noinline)) static void run_beside_stay(struct launch *launch, const struct slice *whole)
+{
+    struct offload offload;
+    stay_release(launch->visit);
+    if (offload_listed(&offload, launch->state, &launch->job)) {
+        launch->offload = &offload;
+        offload_run(&offload, whole);
+        offload_close(&offload);
+        launch->offload = NULL;
+    } else {
+        launch->worker->run(&launch->job, whole);
+    }
+    visit_resume(launch->visit);
+}
+
 static void run_resident(struct launch *launch, const struct slice *whole)
 {
-    if (visit_runs(launch->visit, launch->state, &launch->job))
+    enum fault fault = visit_runs(launch->visit, launch->state, &launch->job);
+    if (!fault)
         tally(launch, RESIDENT_RUNS, 1);
+    else if (launch->state->workers->count && (fault == FAULT_UNSUITED || fault == FAULT_NO_MEMORY))
+        run_beside_stay(launch, whole);
     else
         launch->worker->run(&launch->job, whole);
     if (needs_host_memory(&launch->job))

@@ -255,14 +255,20 @@ bool visit_takes(struct visit *visit, struct loop_state *state, const struct job
     return visit->device && able & crew_of(notes->stint.home);
 }
 
-bool visit_runs(struct visit *visit, struct loop_state *state, struct job *job)
+/* That a member does not suit the stay is no fault of the device. */
+enum fault visit_runs(struct visit *visit, struct loop_state *state, struct job *job)
 {
     struct visit_notes *notes = notes_of(visit);
     notes->member = state;
     enum fault fault = stay_run(visit, job);
-    if (fault)
-        tally_fault(state, notes->stint.home, fault);
-    else
+    if (!fault)
         tally_tile(state, notes->stint.home, (struct range){0, job->shape.count});
-    return !fault;
+    else if (fault != FAULT_UNSUITED)
+        tally_fault(state, notes->stint.home, fault);
+    return fault;
+}
+
+void visit_resume(struct visit *visit)
+{
+    stay_hold(visit, fleet_device(notes_of(visit)->stint.home));
 }

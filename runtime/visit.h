@@ -12,6 +12,9 @@ INTERNAL struct visit *visit_of(const struct xcc_loop *loop);
 INTERNAL bool visit_takes(struct visit *visit, struct loop_state *state, const struct job *job);
 
 /* Runs it there. If that fails, the visit is settled and the job has not run. */
-INTERNAL bool visit_runs(struct visit *visit, struct loop_state *state, struct job *job);
+INTERNAL enum fault visit_runs(struct visit *visit, struct loop_state *state, struct job *job);
+
+/* Holds data again, on the device that it has just released. */
+INTERNAL void visit_resume(struct visit *visit);
 
 #endif
