@@ -158,7 +158,7 @@ APART void after_giving_up(int *out, int *middle, const float *in, int n)
         for (int i = 0; i < n; i++)
             middle[i] = (int)(start + 0 * in[i]) / -65536;
         for (int i = 0; i < n; i++) {
-            for (unsigned value = middle[i]; value != 1; out[i]++)
+            for (unsigned value = middle[i]; value != 1; out[i] = out[i] * 3 % 1001 + 1)
                 value = value & 1 ? 3 * value + 1 : value / 2;
             middle[i] = 0;
         }
