@@ -32,7 +32,8 @@ lint-python: $(READY)
 lint-c:
 	$(CLANG_FORMAT) --dry-run -Werror runtime/*.c runtime/*.h
 	$(CLANG) -std=c11 -O2 -Wall -Wextra -Werror -c runtime/unity.c -o /dev/null
-	$(CLANG_TIDY) --quiet --warnings-as-errors='*' $(filter-out runtime/unity.c,$(wildcard runtime/*.c)) -- -std=c11
+	echo $(filter-out runtime/unity.c,$(wildcard runtime/*.c)) | tr ' ' '\n' | \
+		xargs -P $$(nproc) -I FILE $(CLANG_TIDY) --quiet --warnings-as-errors='*' FILE -- -std=c11
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks.workloads --chart docs/speedups.svg $(ARGS)

@@ -9,6 +9,7 @@ import re
 
 import pytest
 
+from tests.gpu.support import on_worker
 from tests.support import (
     BUNDLED,
     CASES,
@@ -42,6 +43,7 @@ def check(name, folder, flags, env=None):
     shuffled = run(folder / "program", env=SHUFFLED)
     assert shuffled.result == wanted
     assert not marked(case, "serial") & shuffled.parallel
+    assert run(folder / "program", env={**on_worker("cuda"), "XCC_CHECK": "shuffle"}).result == wanted
 
     if reference_command(flags, env) == reference_command((), env):  # else the system's cc built it
         assert marked(case, "parallel") <= shuffled.parallel
