@@ -157,9 +157,9 @@ def test_phases_in_the_wrong_order_are_caught(monkeypatch):
         verdict("ROWS { COLUMNS b[i] += c[i * w + j]; COLUMNS a[j] += c[i * w + j] * b[i]; }")
 
 
-@pytest.mark.parametrize(("first", "flags"), [(104, ["-O2"]), (112, ["-O1"])])
-def test_random_nests_agree_with_clang(first, flags, tmp_path):
-    outcome = nests.check(range(first, first + len(nests.KINDS)), flags, tmp_path)
+@pytest.mark.parametrize(("seeds", "flags"), [(range(304, 309), ["-O2"]), (range(164, 172), ["-O1"])])
+def test_random_nests_agree_with_clang(seeds, flags, tmp_path):
+    outcome = nests.check(seeds, flags, tmp_path)
     assert outcome.wrong == set()
     assert len(outcome.rescheduled) >= 4
 

@@ -1,3 +1,4 @@
+/* flags: -fxcc-workers=cpu */
 /* The inspector does the work of these loops into a buffer. In place, it must leave memory as it found it;
    and the exception flags of work that it has done must stay raised. */
 #include <fenv.h>

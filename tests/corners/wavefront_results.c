@@ -1,3 +1,4 @@
+/* flags: -fxcc-workers=cpu */
 /* What a rescheduled nest leaves behind besides its arrays: sums, extremes, errno and swapped pointers. */
 #include <assert.h>
 #include <errno.h>
