@@ -268,9 +268,9 @@ class _Chooser:
         )
 
     def _in_streams(self, launch: _Candidate) -> _Candidate | None:
-        """Where each iteration reads a row of its own, gives each lane a run of consecutive rows."""
+        """Where each iteration only reads a row of its own, gives each lane a run of consecutive rows."""
         loop = _loop(launch.body, self._tile.label)
-        if self._tile.carried.selections or not may_reorder(loop.body):
+        if self._tile.carried.selections or _writes_in_loops(loop.body) or not may_reorder(loop.body):
             return None
         if (lanes := self._plans.get(loop)) is None:
             return None
@@ -305,8 +305,7 @@ class _Chooser:
             "SIMD across wide strips of iterations",
         )
         # Threads that write strips of one row prefetch each other's lines, so then this form has to prove itself.
-        is_written = any(writes(stmt.body) for stmt in statements(loop.body) if isinstance(stmt, For))
-        cost = launch.cost * (_CLOSE_SECOND if is_written else 1)
+        cost = launch.cost * (_CLOSE_SECOND if _writes_in_loops(loop.body) else 1)
         return _Candidate(body, tuple(strips[1]), cost, True, description, STRIP)
 
     def _best_loops(self, whole: Body, body: Body, aliasing: Aliasing) -> dict[int, float]:
@@ -437,6 +436,10 @@ class _Chooser:
             granule = max(launch.width * launch.parts if launch else 1, candidate.granule)
             granule = _WIDEST_GANG if self._tile.label in narrow else granule
             yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule, narrow)
+
+
+def _writes_in_loops(body: Body) -> bool:
+    return any(writes(stmt.body) for stmt in statements(body) if isinstance(stmt, For))
 
 
 def _rows_share_loads(rows: For) -> bool:

@@ -21,7 +21,7 @@ INDEX, COUNT = Var("i", Type.I64), Var(".count", Type.I64)
 READ, WRITTEN = Site(group=0), Site(group=1)
 ITERATIONS = 75  # more than two gangs of the widest kind, and a remainder at each stage
 ROW_BYTES = 512  # each array has this many for each iteration
-FLAGS = ["-w", "-std=gnu17", "-O2", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS = ["-w", "-std=gnu17", "-ffp-contract=off", "-fno-strict-aliasing"]
 ABI = (support.ROOT / "runtime" / "xcc_abi.h").read_text()
 
 DRIVER = r"""
@@ -125,7 +125,7 @@ def unit_of(plans, arch="x86_64"):
     )
 
 
-def run_kernels(plans, folder, n=19, arch="x86_64"):
+def run_kernels(plans, folder, n=19, arch="x86_64", level="-O2"):
     """For each plan, {(form, isa): a hash of all that the kernel did}.
 
     The AVX-512 kernels lose their target attribute, so that their logic runs on any machine.
@@ -142,7 +142,7 @@ def run_kernels(plans, folder, n=19, arch="x86_64"):
     sizes = f"#define ITERATIONS {ITERATIONS}\n#define ROW_BYTES {ROW_BYTES}\n"
     (folder / "kernels.c").write_text(text)
     (folder / "driver.c").write_text(ABI + sizes + declarations + DRIVER.replace("LAUNCHES", launches))
-    support.succeeds(support.reference(*FLAGS, "kernels.c", "driver.c", "-o", "program", "-lm", cwd=folder))
+    support.succeeds(support.reference(*FLAGS, level, "kernels.c", "driver.c", "-o", "program", "-lm", cwd=folder))
     hashes = [{} for _ in plans]
     for line in support.succeeds(support.call([folder / "program"])).stdout.decode().splitlines():
         number, form, isa, digest = line.split()

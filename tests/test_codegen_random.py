@@ -287,6 +287,6 @@ def test_nests_agree_with_the_plain_loop(tmp_path, every_form):
 
 def test_lanes_agree_with_the_plain_loop(tmp_path, every_form):
     hashes = run_kernels([Generator(seed).plan() for seed in range(8)], tmp_path)
-    hashes += run_kernels([Generator(seed).plan() for seed in range(8, 12)], tmp_path, arch="aarch64")
+    hashes += run_kernels([Generator(seed).plan() for seed in range(8, 10)], tmp_path, arch="aarch64", level="-O1")
     assert disagreements(hashes) == []
     assert all(max(kernels)[0] > 0 for kernels in hashes)

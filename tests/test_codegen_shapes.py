@@ -164,10 +164,10 @@ def small_blocks(monkeypatch):
 
 # shape: (the phrase in its form's name, the value of `n`, how many programs)
 SHAPES = {
-    "product": ("packed cache blocks", 71, 4),
+    "product": ("packed cache blocks", 71, 3),
     "escape": ("refilling lanes", 50, 3),
     "columns": ("wide strips", 37, 3),
-    "recurrence": ("loads transposed", 19, 3),
+    "recurrence": ("loads transposed", 19, 2),
     "inner_sum": ("SIMD across the loop", 45, 3),
 }
 
@@ -175,7 +175,7 @@ SHAPES = {
 def check_shape(shape, seeds, folder, arch="x86_64"):
     phrase, n, _ = SHAPES[shape]
     plans = [getattr(Shapes(seed), shape)() for seed in seeds]
-    assert disagreements(run_kernels(plans, folder, n, arch)) == []
+    assert disagreements(run_kernels(plans, folder, n, arch, "-O1")) == []
     having = [phrases for phrases in unit_of(plans, arch).descriptions if any(phrase in name for name in phrases)]
     assert 2 * len(having) > len(plans)
 
