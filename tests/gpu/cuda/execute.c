@@ -144,6 +144,12 @@ static void transfer(struct form form, struct area area, const uint64_t *offsets
         transfer_as(U64, load, area, offsets, file, (struct operand){value.row, 8}, mask);
     else if (bits_of(form.type) == 32 && value.width == 4)
         transfer_as(U32, load, area, offsets, file, (struct operand){value.row, 4}, mask);
+    else if (form.type == U32)
+        transfer_as(U32, load, area, offsets, file, (struct operand){value.row, 8}, mask);
+    else if (form.type == S32)
+        transfer_as(S32, load, area, offsets, file, (struct operand){value.row, 8}, mask);
+    else if (form.type == U16 && value.width == 4)
+        transfer_as(U16, load, area, offsets, file, (struct operand){value.row, 4}, mask);
     else if (form.type == U8 && value.width == 4)
         transfer_as(U8, load, area, offsets, file, (struct operand){value.row, 4}, mask);
     else
