@@ -9,12 +9,18 @@ from xcc.driver.toolchain import find_toolchain
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """One for all the processes of a test run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(autouse=True, scope="session")
-def _private_cache(tmp_path_factory):
+def _private_cache(tmp_path_factory, common_folder):
     """The runtime is built afresh for each test run, and the user's own cache and settings are left alone."""
     with pytest.MonkeyPatch.context() as patch:
-        own = tmp_path_factory.getbasetemp()
-        patch.setenv("XDG_CACHE_HOME", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
+        patch.setenv("XDG_CACHE_HOME", str(common_folder / "cache"))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 

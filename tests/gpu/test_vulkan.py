@@ -96,7 +96,10 @@ def test_random_kernels_give_what_their_c_does(check, manifest, tmp_path):
     files = [tmp_path / name for name in ("code", "arena", "uniforms")]
     for seed, (kernel, expected) in enumerate(zip(kernels, arenas_after(kernels, tmp_path), strict=True)):
         codes = spirv.emit(kernel)
-        assert [code.needs for code in codes] == [Ability.HAS_I64 | Ability.HAS_BYTES, Ability.NONE]
+        assert [code.needs & ~Ability.EXACT_F32 for code in codes] == [
+            Ability.HAS_I64 | Ability.HAS_BYTES,
+            Ability.NONE,
+        ]
         for code in codes[: 1 if seed else 2]:
             for file, data in zip(files, (code.data, *inputs()), strict=True):
                 file.write_bytes(data)

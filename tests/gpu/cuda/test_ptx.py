@@ -1,15 +1,13 @@
-"""The PTX of the test programs: NVIDIA's assembler takes it, and it has the instructions that it should."""
+"""PTX has the instructions that it should."""
 
 import json
-import re
 
 import pytest
 
-from tests.gpu.cuda.stand_in import stand_in, toolkit_file
-from tests.gpu.support import PROGRAMS
-from tests.support import NO_BUDGET, build_xcc, call, marked, run, succeeds, xcc
+from tests.gpu.cuda.assembly import ARITHMETIC
+from tests.gpu.cuda.stand_in import stand_in
+from tests.support import NO_BUDGET, build_xcc, run, succeeds, xcc
 
-ARITHMETIC = re.compile(r"^(?:@\S+ )?((?:add|sub|mul|fma|div|sqrt|rcp|rsqrt)\.\S*f(?:32|64)) ", re.MULTILINE)
 FLAGS = ["-O1", "-fxcc-workers=cuda", NO_BUDGET]
 
 
@@ -17,30 +15,6 @@ def kernels_of(source, folder, *flags):
     """The PTX of each kernel, by its file's name."""
     succeeds(xcc(*FLAGS, *flags, f"-fxcc-emit={folder}", "-c", source, "-o", folder / "object.o"))
     return {path.name: path.read_text() for path in sorted(folder.glob("*.ptx"))}
-
-
-def assemble(kernels, folder):
-    """All in one module, since ptxas is slow to start."""
-    parts = [text.partition(".visible") for text in kernels]
-    entries = (f".visible{body}".replace("kernel_main", f"kernel{k}") for k, (_, _, body) in enumerate(parts))
-    (folder / "all.txt").write_text(parts[0][0] + "".join(entries))
-    ptxas = toolkit_file("nvidia-cuda-nvcc", "ptxas")
-    succeeds(call([ptxas, "-arch=sm_90", "-O1", "-Werror", folder / "all.txt", "-o", folder / "all.cubin"]))
-
-
-@pytest.mark.parametrize("name", sorted(path.stem for path in PROGRAMS.glob("*.c")))
-def test_program(name, tmp_path):
-    source = PROGRAMS / f"{name}.c"
-    flags = " ".join(re.findall(r"/\* flags: (.*?) \*/", source.read_text())).split()
-    kernels = kernels_of(source, tmp_path, *flags)
-    assemble(kernels.values(), tmp_path)
-    text = "".join(kernels.values())
-    assert ".local" not in text
-    if "-fxcc-math=fast" not in flags:
-        assert {it for it in ARITHMETIC.findall(text) if ".rn." not in it} == set()
-        assert ".ftz" not in text
-    for _, line in marked(source, "barriers"):
-        assert kernels[f"{name}.{line}.ptx"].count("bar.sync") >= 2, line
 
 
 @pytest.mark.parametrize(
