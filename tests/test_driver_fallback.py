@@ -10,7 +10,7 @@ from tests.support import audit_file, call, succeeds, xcc
 
 pytestmark = [pytest.mark.usefixtures("project"), pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")]
 
-FALLBACK = ("-fxcc-fallback=gcc", "-O2")
+FALLBACK = ("-fxcc-fallback=gcc", "-O1")
 NESTED = """void halve(int *a, int n) {
     int half(int x) { return x / 2; }
     for (int i = 0; i < n; i++) a[i] = half(a[i]);
