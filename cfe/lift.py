@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from xcc.cfe.instructions import Converter, Surroundings
 from xcc.cfe.llvm_module import BasicBlock
@@ -270,10 +271,13 @@ class Frame(Converter):
         """Tests the pointer against the functions of this file that it could hold."""
         unknown = Refuse(Reason.UNKNOWN_CALL, "it calls through a pointer, to a function that is not known")
         pointer, results = self._scalar(it.operands[-1]), self._fresh(it.type)
-        module = self._module
-        names = [name for name in module.address_taken if has_final_body(module, name) and self._fits(name, it)]
+        module, known = self._module, self._around.program.pointer_targets
+        signature = (it.type, *((value.type, value.copied) for value in it.operands[:-1]))
+        if signature not in known:  # a large file has thousands of such calls, and of such functions
+            fitting = (name for name in module.address_taken if has_final_body(module, name) and self._fits(name, it))
+            known[signature] = list(islice(fitting, _MOST_POINTER_TARGETS))
         arms = []
-        for name in names[:_MOST_POINTER_TARGETS]:
+        for name in known[signature]:
             try:
                 address = self._around.global_address(name, is_outermost=self.is_outermost)
                 body = self._inlined(name, it, results)

@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
 from xcc.cfe.marked import BEGIN, END
@@ -61,6 +61,7 @@ class Module:
         # Where each node starts. They are numbered in order, and a large file has a million.
         self._nodes = array("q", (match.end() for match in re.finditer(r"\n!\d+ = ", text)))
         self._headers = {unquote(match[3]): match for match in _FUNCTION.finditer(text)}
+        self.features = cache(self._features)
         self._layouts: dict[str, Layout] = {}
         self._functions: dict[str, Function] = {}
         self._variables: dict[str, GlobalVariable] = {}
@@ -130,7 +131,7 @@ class Module:
         """The attributes in the groups among `words`."""
         return " ".join(self._groups[word] for word in words if word in self._groups)
 
-    def features(self, name: str) -> frozenset[str]:
+    def _features(self, name: str) -> frozenset[str]:
         match = re.search(r'"target-features"="([^"]*)"', self.attributes(name))
         return frozenset(word[1:] for word in (match[1] if match else "").split(",") if word.startswith("+"))
 

@@ -142,6 +142,7 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._locals: dict[str, Locals] = {}
+        self.pointer_targets: dict[tuple[object, ...], list[str]] = {}  # by the types of a call
         self.direct_accesses = cache(self._direct_accesses)
 
     def locals(self, name: str) -> Locals:
