@@ -107,7 +107,7 @@ def test_object_runs_in_parallel(flags):
         "-O2 -fsanitize=undefined",
         "-O2 --target=i686-linux-gnu",
         "-O2 --target=x86_64-linux-gnu -mcmodel=kernel -fno-pic",
-        "-O2 -fxcc-workers=cuda",
+        "-O2 -fxcc-workers=metal",
     ],
 )
 def test_object_is_clangs_when_kernels_are_not_wanted(flags):
@@ -238,6 +238,9 @@ def test_emitted_host_c_builds_with_plain_clang():
         "scale.host.c",
         "scale.kernels.c",
         "scale.plans.txt",
+        "scale.3.ptx",
+        "scale.3.spv",
+        "scale.3.wgsl",
     }
     succeeds(reference("-O2", "-c", "kept/here/scale.kernels.c"))
     succeeds(reference("-O2", "kept/here/scale.host.c", "main.c"))
