@@ -22,10 +22,10 @@ from dataclasses import dataclass, replace
 from xcc.codegen.addresses import as_number, mentions, stride
 from xcc.codegen.aliasing import private_site
 from xcc.codegen.products import Operands, Product
-from xcc.codegen.tidy import may_fault, prefetch, renamed, without_promises
+from xcc.codegen.tidy import may_fault, prefetch, without_promises
 from xcc.ir.build import Names, const, i64, op
 from xcc.ir.nodes import Alloc, Assign, Body, Expr, Fill, For, If, Load, Opcode, Site, Stmt, Store, Type, Var
-from xcc.ir.walk import assigned_in, copied, rewrite, substitute
+from xcc.ir.walk import assigned_in, copied, renamed, rewrite, substitute
 
 C = Opcode
 
@@ -129,7 +129,7 @@ class _Blocker:
 
     def _columns_of(self, row: Expr, low: Var, high: Var) -> Body:
         product = self._product
-        return renamed((Assign(low, product.low), Assign(high, product.high)), {product.rows.index: row}, {})
+        return renamed((Assign(low, product.low), Assign(high, product.high)), {product.rows.index: row})
 
     def _hull(self, first: Expr, rows: Expr) -> tuple[Body, Var, Var]:
         """The columns that some of these rows have. Their ranges move by at most one, so they leave no gap."""
@@ -186,7 +186,7 @@ class _Blocker:
             count = op(C.SUB, op(C.SMIN, high, _add(left, columns)), first)
             loop = self._each(
                 count,
-                lambda at: renamed(piece(op(C.SUB, _add(first, at), left)), {product.column: _add(first, at)}, {}),
+                lambda at: renamed(piece(op(C.SUB, _add(first, at), left)), {product.column: _add(first, at)}),
             )
             return (
                 *self._columns_of(_add(top, row), low, high),
@@ -287,16 +287,16 @@ class _Blocker:
         before: list[Stmt] = []
         ahead = _add(step, i64(_STEPS_AHEAD))
         inside: list[Stmt] = [prefetch(self._arrays[v].at(self._column_at(v, panel, ahead, i64(0)))) for v in shared]
-        inside += renamed(loads, shared, {})
+        inside += renamed(loads, shared)
         after: list[Stmt] = []
         for row in map(i64, range(self._group)):
             own = (*product.state, *product.of_row.values, *assigned_in(product.core))
             values = places | {var: names.var(var.name, var.type) for var in own} | {product.rows.index: _add(top, row)}
             offsets = {var: self._state_at(var, _add(at, row), column) for var in product.state}
             operands = (self._load(var, self._row_at(var, row, step)) for var in product.of_row.values)
-            before += renamed(tuple(map(self._load, offsets, offsets.values())), values, {})
-            inside += renamed((*operands, *product.core), values, {})
-            after += renamed(tuple(map(self._store, offsets, offsets.values())), values, {})
+            before += renamed(tuple(map(self._load, offsets, offsets.values())), values)
+            inside += renamed((*operands, *product.core), values)
+            after += renamed(tuple(map(self._store, offsets, offsets.values())), values)
         body = (*before, For(names.label(), step, steps, tuple(inside)), *after)
         return For(self._label, lane, self._gang, body, independent=True, loc=product.rows.loc)
 

@@ -10,9 +10,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from xcc.codegen.liveness import Live, Liveness
-from xcc.codegen.tidy import renamed
 from xcc.ir.nodes import Assign, Body, If, Stmt, Var
-from xcc.ir.walk import rewrite, statements, targets
+from xcc.ir.walk import renamed, rewrite, statements, targets
 
 
 class _Interference(Liveness):
@@ -58,4 +57,4 @@ def coalesce_copies(body: Body, varying: Collection[Var], read_after: Collection
         is_copy = isinstance(stmt, Assign) and stmt.target == stmt.value
         return () if is_copy or (isinstance(stmt, If) and not stmt.then and not stmt.otherwise) else (stmt,)
 
-    return rewrite(renamed(body, {var: group[0] for var, group in groups.items() if var != group[0]}, {}), visit)
+    return rewrite(renamed(body, {var: group[0] for var, group in groups.items() if var != group[0]}), visit)

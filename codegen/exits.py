@@ -11,10 +11,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from xcc.codegen.liveness import Liveness
-from xcc.codegen.tidy import renamed
 from xcc.ir.build import Names
 from xcc.ir.nodes import Assign, Block, Body, Break, For, Loop, Stmt, Var
-from xcc.ir.walk import assigned_in, breaks_out, rewrite
+from xcc.ir.walk import assigned_in, breaks_out, renamed, rewrite
 
 
 def copy_results_at_exits(body: Body, read_after: Iterable[Var], names: Names) -> Body:
@@ -44,7 +43,7 @@ def _with_exit_copies(loop: For | Loop, live: Liveness, names: Names) -> Body:
         return (*handed_over(stmt.label), stmt) if isinstance(stmt, Break) and stmt.label in exits else (stmt,)
 
     start = tuple(Assign(copy, var) for var, copy in inner.items())
-    body = rewrite(renamed(loop.body, inner, {}), visit)
+    body = rewrite(renamed(loop.body, inner), visit)
     if isinstance(loop, Loop):
         return (*start, replace(loop, body=body))
     return (*start, Block(loop.label, (replace(loop, label=names.label(), body=body), *handed_over(loop.label))))

@@ -12,7 +12,6 @@ from dataclasses import replace
 from xcc.codegen.addresses import distance, mentions
 from xcc.codegen.aliasing import Access, Aliasing, accesses, type_of
 from xcc.codegen.liveness import Liveness
-from xcc.codegen.tidy import renamed
 from xcc.ir.build import Names, const, i64, op
 from xcc.ir.nodes import (
     FALSE,
@@ -32,7 +31,7 @@ from xcc.ir.nodes import (
     Type,
     Var,
 )
-from xcc.ir.walk import assigned_in, breaks_out, falls_through, read_in, rewrite
+from xcc.ir.walk import assigned_in, breaks_out, falls_through, read_in, renamed, rewrite
 
 
 def promote_invariants(body: Body, aliasing: Aliasing, names: Names) -> Body:
@@ -83,7 +82,7 @@ def _probe(loop: For | Loop, head: Body, passed: Var, names: Names) -> Body:
     own = {var: names.var(var.name, var.type) for var in assigned_in(tests)}
     start = (Assign(copy, var) for var, copy in own.items() if var in Liveness(tests).at_start)
     first: dict[Var, Expr] = {loop.index: i64(0)} if isinstance(loop, For) else {}
-    steps = renamed(tests, {**own, **first}, {})
+    steps = renamed(tests, {**own, **first})
     return (*start, Assign(passed, FALSE), Block(label, (*steps, Assign(passed, TRUE))))
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 
 from xcc.ir.build import DIVISIONS
 from xcc.ir.nodes import (
@@ -16,14 +15,11 @@ from xcc.ir.nodes import (
     Assign,
     Block,
     Body,
-    Break,
     Call,
     Const,
     Expr,
-    For,
     If,
     Load,
-    Loop,
     Op,
     Stmt,
     Store,
@@ -35,7 +31,6 @@ from xcc.ir.walk import (
     falls_through,
     map_bodies,
     map_operands,
-    map_targets,
     operands,
     rewrite,
     statements,
@@ -77,23 +72,6 @@ def size_of(body: Body) -> int:
     exprs = [expr for stmt in statements(body) for expr in operands(stmt)]
     operations = sum(isinstance(node, Op) for expr in exprs for node in subexpressions(expr))
     return operations + sum(1 for _ in statements(body))
-
-
-def renamed(body: Body, values: Mapping[Var, Expr], labels: Mapping[int, int]) -> Body:
-    """A variable that `body` assigns may be mapped only to another variable."""
-
-    def target(var: Var) -> Var:
-        new = values.get(var, var)
-        assert isinstance(new, Var)
-        return new
-
-    def visit(stmt: Stmt) -> Body:
-        stmt = map_targets(map_operands(stmt, lambda expr: substitute(expr, values)), target)
-        if isinstance(stmt, Block | Loop | For | Break) and stmt.label in labels:
-            return (replace(stmt, label=labels[stmt.label]),)
-        return (stmt,)
-
-    return rewrite(body, visit)
 
 
 class _Propagation:

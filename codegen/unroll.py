@@ -8,7 +8,7 @@ from xcc.codegen.addresses import mentions, split
 from xcc.codegen.aliasing import accesses
 from xcc.codegen.liveness import Liveness, carried_by
 from xcc.codegen.masking import mask_divergence
-from xcc.codegen.tidy import renamed, size_of
+from xcc.codegen.tidy import size_of
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Alloc, Block, Body, Break, Const, Expr, For, Load, Loop, Opcode, Stmt, Store, Var
 from xcc.ir.walk import (
@@ -19,6 +19,7 @@ from xcc.ir.walk import (
     map_bodies,
     operands,
     read_in,
+    renamed,
     rewrite,
     statements,
     targets,
@@ -79,7 +80,7 @@ def unroll_and_jam(loop: For, factor: int, names: Names) -> Body | None:
         run: list[Stmt] = []  # one copy's statements stay together, which keeps few values alive at once
 
         def flush() -> None:
-            result.extend(stmt for values in copies for stmt in renamed(tuple(run), values, {}))
+            result.extend(stmt for values in copies for stmt in renamed(tuple(run), values))
             run.clear()
 
         for stmt in body:

@@ -10,10 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from xcc.codegen.liveness import Live, Liveness
-from xcc.codegen.tidy import renamed
 from xcc.ir.build import Names
 from xcc.ir.nodes import Block, Body, Break, For, If, Loop, Stmt, Var
-from xcc.ir.walk import map_bodies, map_operands, map_targets, substitute, targets
+from xcc.ir.walk import map_bodies, map_operands, map_targets, renamed, substitute, targets
 
 _Versions = dict[Var, Var]  # the version of each variable that reaches a place; by default, the variable itself
 
@@ -23,7 +22,7 @@ def split_webs(body: Body, read_after: Collection[Var], names: Names) -> Body:
     webs = _Webs(Liveness(body, read_after), names)
     versioned, end = webs.body(body, {})
     webs.meet([{}, end], frozenset(read_after))
-    return renamed(versioned, {version: webs.find(version) for version in webs.parents}, {})
+    return renamed(versioned, {version: webs.find(version) for version in webs.parents})
 
 
 class _Webs:

@@ -233,6 +233,12 @@ def copied(body: Body, names: Names, kept: Collection[Var] = (), values: Mapping
     return rewrite(renamed(substitute_in(body, values or {}), fresh), relabel)
 
 
-def renamed(body: Body, names: Mapping[Var, Var]) -> Body:
-    """`body` with other variables, wherever they are read or assigned."""
-    return rewrite(substitute_in(body, names), lambda stmt: (map_targets(stmt, lambda var: names.get(var, var)),))
+def renamed(body: Body, names: Mapping[Var, Expr]) -> Body:
+    """`body` with other variables, wherever they are read or assigned. One that is only read may become any value."""
+
+    def target(var: Var) -> Var:
+        new = names.get(var, var)
+        assert isinstance(new, Var)
+        return new
+
+    return rewrite(substitute_in(body, names), lambda stmt: (map_targets(stmt, target),))
