@@ -32,7 +32,9 @@ static inline bool is_one_worker(crew_set crew)
     return crew && !(crew & (crew - 1));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `worker` is being declared
 #define FOR_EACH_WORKER(worker, crew)                                                                                  \
     for (int worker = crew_next(crew, 0); (worker) < MAX_WORKERS; (worker) = crew_next(crew, (worker) + 1))
+// NOLINTEND(bugprone-macro-parentheses)
 
 #endif

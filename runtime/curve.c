@@ -146,13 +146,23 @@ static int64_t within_doubling(int64_t time, int64_t below)
     return clamp64(time, below, capped_product(below, 2));
 }
 
+/* Once a device is filling up, a doubling costs no less than the ones before it did. */
+static int64_t least_next_compute(const struct curve *curve, int point)
+{
+    if (point < 3 || point < curve->known)
+        return 0;
+    const struct tile_cost *below = &curve->points[point - 1];
+    return min64(scaled(below->compute, below->compute, below[-1].compute),
+                 scaled(below->compute, below[-1].compute, below[-2].compute));
+}
+
 /* The first tiles of a run also upload what all tiles share, which a later point shows up. */
 static void add_point(struct curve *curve, int point, struct tile_cost cost)
 {
     if (point > 0) {
         struct tile_cost below = curve->points[point - 1];
         cost.transfer = min64(cost.transfer, capped_product(max64(below.transfer, MICROSECOND), 2));
-        cost.compute = within_doubling(cost.compute, below.compute);
+        cost.compute = within_doubling(max64(cost.compute, least_next_compute(curve, point)), below.compute);
     }
     if (point == 1 && !curve->opening)
         curve->opening = max64(curve->points[0].transfer - cost.transfer, 0);

@@ -371,6 +371,8 @@ static xcc_i64 launch_by_policy(struct launch *launch)
                    launch_offloaded(launch, class, &result)))
         return result;
     struct choice choice = policy_choose(class, &forms->menu, shape->work);
+    if (choice.timed && starter_is_busy()) /* no measurement would count */
+        choice = LOAD_RELAXED(class->settled);
     if (choice.heavy)
         loop_note_heavy(launch->state, launch->gate);
     if (choice.bypass)

@@ -195,6 +195,7 @@ static void read_profile(struct reader *reader, struct profile *profile)
 {
     for (int part = 0; part < PROFILE_PARTS; part++)
         profile->densities[part] = read_count(reader, MOST_DENSITY);
+    profile->runs = read_count(reader, INT8_MAX);
 }
 
 /* That a device cannot run the loop holds only as long as the census, since its driver may change. */
@@ -251,6 +252,7 @@ static void write_site(struct text *text, const struct site *site, int64_t deman
     text_add(text, "\nprofile");
     for (int part = 0; part < PROFILE_PARTS; part++)
         WRITE_NUMBERS(text, site->costs.profile.densities[part]);
+    WRITE_NUMBERS(text, site->costs.profile.runs);
     for (int worker = 0; worker < MAX_WORKERS; worker++) {
         const struct curve *curve = &site->costs.curves[worker];
         if (!curve->known)

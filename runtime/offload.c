@@ -283,7 +283,7 @@ int64_t offload_run(struct offload *offload, const struct slice *slice)
         .crew = crew,
         .work = shape->work,
         .cpu_guess = offload->guessing ? offload->cpu_time : 0,
-        .learning = sharing->learned,
+        .learning = sharing->learned || sharing->orders.cautious,
         .cold = offload->cold || sharing->head_start > 0,
         .invalid = sharing->absent,
     };

@@ -7,7 +7,7 @@
 #include "memory.h"
 
 /* Rivals may waste one part in BUDGET. One that loses waits RETRY_PATIENCE times its waste, doubled for each loss. */
-enum { BUDGET = 32, RETRY_PATIENCE = 128, MAX_CREW_DOUBLINGS = 6, MAX_EXCUSES = 8, YOUNG_RUNS = 3 };
+enum { BUDGET = 32, RETRY_PATIENCE = 128, MAX_CREW_DOUBLINGS = 6, MAX_EXCUSES = 8, YOUNG_RUNS = 3, SETTLING_RUNS = 12 };
 
 /* Starting drivers on the off chance may cost one part in this many. Doing so again must be cheaper by the other. */
 enum { VENTURE_BUDGET = 14, VENTURE_RELUCTANCE = 6 };
@@ -155,7 +155,12 @@ static int64_t predicted_time(const struct site *site, crew_set devices)
 struct tile_cost site_cost_on(const struct site *site, int worker)
 {
     const struct curve *curve = &site->costs.curves[worker];
-    if (!curve->known)
+    bool even = true;
+    for (int part = 0; part < PROFILE_PARTS; part++)
+        even &= site->costs.profile.densities[part] > EVEN_DENSITY * 2 / 3;
+
+    /* Until the profile has settled, a device that got only the cheap part of the loop looks too fast. */
+    if (!curve->known || !curve_is_seasoned(curve) || (!even && site->clock / SETTLING_RUNS < site->standings[0].time))
         return (struct tile_cost){0};
     struct tile_cost top = curve->points[curve->known - 1];
     int64_t size = min64(capped_product(curve->least, INT64_C(1) << (curve->known - 1)), site->count);
@@ -319,7 +324,8 @@ bool placement_is_curious(struct site *site, const struct outlook *outlook)
 bool placement_is_cautious(struct site *site, crew_set crew)
 {
     int64_t cpu = time_of(site, CPU_CREW);
-    return crew & CPU_CREW && cpu >= TELLING_RUN && site->clock / YOUNG_RUNS < cpu;
+    return crew & CPU_CREW && !is_faster(time_of(site, site->best), cpu, 2) && cpu >= TELLING_RUN &&
+           site->clock / YOUNG_RUNS < cpu;
 }
 
 int64_t placement_patience(struct site *site, const struct outlook *outlook, crew_set crew)

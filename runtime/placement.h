@@ -71,7 +71,7 @@ INTERNAL crew_set placement_choose(struct site *site, const struct outlook *outl
 /* After that, if no device is known: whether it would try one. */
 INTERNAL bool placement_is_curious(struct site *site, const struct outlook *outlook);
 
-/* What the whole loop would cost a device, by its curve; zeros if it has none. */
+/* What the whole loop would cost a device, by its curve; zeros unless that can be trusted. */
 INTERNAL struct tile_cost site_cost_on(const struct site *site, int worker);
 
 /* Whether a run of this crew is too large a part of all that have been, to risk that the devices do harm. */
@@ -84,7 +84,7 @@ struct crew_run {
     crew_set crew;
     int64_t work, time;
     int64_t cpu_guess; /* if the CPU has never run it alone: its time, as its part of this run suggests */
-    bool learning;     /* it was still measuring tiles */
+    bool learning;     /* it was still measuring tiles, or was cautious */
     bool cold;         /* its devices were new to the loop in this process, or came late */
     bool invalid;      /* its devices were mostly absent, so only the clock moves */
 };

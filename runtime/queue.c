@@ -11,6 +11,7 @@ enum { FIRST_FRACTION = 1 << 12, FIRST_DEVICE_WORK = 1 << 16 };
  * and short enough that a device which has become ready is soon put to work. */
 enum { SLICE_QUANTA = 8, SLICE_FRACTION = 32 };
 #define SHORT_SLICE (100 * MICROSECOND)
+#define WATCHFUL_SLICE (5 * MILLISECOND)
 #define LONG_SLICE (25 * MILLISECOND)
 
 /* A worker that does under one part in this many has little to give, and can delay everyone. */
@@ -60,8 +61,9 @@ static int64_t slice_size(const struct queue *queue)
         return curve->least;
     int64_t top = capped_product(curve->least, INT64_C(1) << (curve->known - 1));
     int64_t time = curve_latency(curve, top, profiler_density(&queue->profiler, queue_front(queue, top)));
-    int64_t quanta = queue->expecting ? SLICE_QUANTA / 4 : SLICE_QUANTA;
-    int64_t size = max64(min64(queue->count / SLICE_FRACTION, scaled(top, LONG_SLICE, time)),
+    int64_t quanta = queue->expecting ? 1 : SLICE_QUANTA;
+    int64_t longest = queue->expecting ? WATCHFUL_SLICE : LONG_SLICE;
+    int64_t size = max64(min64(queue->count / SLICE_FRACTION, scaled(top, longest, time)),
                          max64(scaled(top, SHORT_SLICE, time), capped_product(queue->quantum, quanta)));
     return min64(size, capped_product(top, 2));
 }
@@ -225,7 +227,7 @@ void queue_done(struct queue *queue, int worker, struct range tile, struct tile_
     int known = curve->known;
     cost.compute = scaled(cost.compute, EVEN_DENSITY, profiler_density(&queue->profiler, tile));
     curve_record(curve, size, cost);
-    profiler_note(&queue->profiler, tile, curve->density);
+    profiler_note(&queue->profiler, worker, tile, curve->density);
     queue->learned |= worker != CPU_WORKER && curve->known > known && curve_is_rising(curve);
     taker->since = now;
     taker->until = capped_sum(now, curve_occupancy(curve, taker->flying, taker->density));

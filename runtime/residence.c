@@ -58,6 +58,16 @@ void residence_predict(struct residence *residence, int home, struct tile_cost r
     untried->rate.value = scaled(round.compute, residence->work, work);
 }
 
+/* That leaves out the host's own statements, so it is believed only until it has led astray twice. */
+void residence_note_members(struct residence *residence, int64_t time, int64_t work)
+{
+    struct home *none = &residence->homes[NO_HOME];
+    struct measure *whole = none->rate.value ? &none->rate : &none->fixed;
+    if (none->losses < 2)
+        whole->value =
+            min64(whole->value, max64(scaled(time, none->rate.value ? residence->work : residence->round, work), 1));
+}
+
 static int64_t round_time(const struct residence *residence)
 {
     if (residence->homes[NO_HOME].rate.value)

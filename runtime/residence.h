@@ -55,6 +55,10 @@ INTERNAL int64_t residence_cost(const struct residence *residence, int home, int
 /* Until a device has been tried, takes what a round would cost it by the curves of the members. */
 INTERNAL void residence_predict(struct residence *residence, int home, struct tile_cost round, int64_t work);
 
+/* Takes the best times of the members, which may have learned to do better since the stay was last timed without a
+ * home. */
+INTERNAL void residence_note_members(struct residence *residence, int64_t time, int64_t work);
+
 /* Whether its rounds are long enough for a device to stand a chance. */
 INTERNAL bool residence_is_heavy(const struct residence *residence);
 

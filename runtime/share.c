@@ -112,7 +112,7 @@ static void deal_at_random(struct share *share)
     for (int piece = 0; piece < pieces; piece++) {
         int64_t most = left->high - left->low - (pieces - 1 - piece);
         int64_t size =
-            random_below(&state, piece == first_large ? most : min64(divide_up(most, 4), 2 * XCC_GROUP_SIZE));
+            random_below(&state, piece == first_large ? most : min64(divide_up(most, 4), INT64_C(2) * XCC_GROUP_SIZE));
         size = piece == pieces - 1 ? most : min64(size | 1, most);
         worker = crew_next(crew, worker + 1) < MAX_WORKERS ? crew_next(crew, worker + 1) : crew_next(crew, 0);
 

@@ -14,6 +14,7 @@ static struct {
     struct thread thread;
     _Atomic int64_t end; /* INT64_MAX while it runs */
     int64_t next_start;
+    bool minds_forks;
     struct xcc_loop *const *loops;
     int count;
     crew_set devices;
@@ -61,6 +62,12 @@ bool starter_has_run_since(int64_t time)
     return atomic_load(&starter.end) > time;
 }
 
+/* The thread does not come along into the child of a fork. */
+static void forget_starter(void)
+{
+    atomic_store(&starter.end, 0);
+}
+
 bool starter_start(struct xcc_loop *const *loops, int count, crew_set devices)
 {
     if (starter_is_busy() || sys_now() < starter.next_start)
@@ -71,6 +78,8 @@ bool starter_start(struct xcc_loop *const *loops, int count, crew_set devices)
     starter.loops = loops;
     starter.count = count;
     starter.devices = devices;
+    if (!starter.minds_forks)
+        starter.minds_forks = pthread_atfork(NULL, NULL, forget_starter) == 0;
     devices_will_start();
     atomic_store(&starter.end, INT64_MAX);
     bool started = thread_start(&starter.thread, run_starter, NULL);

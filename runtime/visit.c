@@ -110,6 +110,19 @@ static void predict_home(struct residence *residence, const struct xcc_stay_info
         residence_predict(residence, device, round, work);
 }
 
+static void note_members(struct residence *residence, const struct xcc_stay_info *info)
+{
+    int64_t time = 0;
+    int64_t work = 0;
+    for (int k = 0; k < info->member_count; k++) {
+        struct site *site = site_busiest(loop_state_of(info->members[k])->sites);
+        time = capped_sum(time, site ? site_standing(site, site->best)->time : 0);
+        work = capped_sum(work, site ? site->work : 0);
+    }
+    if (work > residence->round / 4)
+        residence_note_members(residence, time, work);
+}
+
 /* Returns the home to go on in: the one that is wanted if that is ready, and else none. */
 static int choose_home(struct visit *visit, struct stay_state *stay)
 {
@@ -132,6 +145,8 @@ static int choose_home(struct visit *visit, struct stay_state *stay)
     }
     FOR_EACH_WORKER (device, devices)
         predict_home(residence, info, device);
+    if (notes->stint.home != NO_HOME || notes->stint.disturbed || !notes->work)
+        note_members(residence, info);
     venture.sure_left = max64(residence->demand - stay->spent, 0);
     int home = residence_choose(residence, notes->work ? &notes->stint : NULL, notes->work, devices, ready,
                                 venture_toll(&venture));
