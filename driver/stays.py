@@ -21,6 +21,7 @@ _HOPELESS = frozenset(
 # If a stay were inlined into the caller of one, a jump out of a signal handler would not close it.
 _SET_JUMPS = ("setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "__builtin_setjmp")
 _MOST_TRIED = 64  # statements in one file
+_MOST_STEPS = 36_000  # of the front end, for them all
 
 
 class StayFinder:
@@ -39,6 +40,7 @@ class StayFinder:
         self._hopeless = {at for at, it in enumerate(results) if isinstance(it, Refusal) and it.reason in _HOPELESS}
         self._kernels = [loops[number] for number in on_devices]
         self._callees = functions_leading_to(source, self._kernels)
+        self._last_step = front_end.steps + _MOST_STEPS
         self._alone: dict[int, Stay | None] = {}
 
     def stays(self, runs: Sequence[Run]) -> Iterator[tuple[Run, Stay]]:
@@ -66,7 +68,8 @@ class StayFinder:
     def _stay(self, run: Run) -> Stay | None:
         if len(run) == 1 and run[0].number in self._alone:
             return self._alone[run[0].number]
-        whole = self._front_end.whole(run[0], run[-1]) if len(self._alone) < _MOST_TRIED else None
+        may_try = len(self._alone) < _MOST_TRIED and self._front_end.steps < self._last_step
+        whole = self._front_end.whole(run[0], run[-1]) if may_try else None
         stay = find_stay(whole, self._plans, self._on_devices) if whole else None
         if len(run) == 1:
             self._alone[run[0].number] = stay
