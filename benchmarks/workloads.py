@@ -108,7 +108,7 @@ def print_overhead(scratch: Path) -> None:
 def measure_machine(scratch: Path) -> tuple[float, float]:
     """Gigabytes a second from main memory, and 10^9 separate multiplies and adds of doubles a second."""
     program = scratch / "machine"
-    command = [*find_toolchain().command, "-O2", "-march=native", "-pthread", HERE / "machine.c", *COMMON_FLAGS]
+    command = [*find_toolchain().command, "-O2", "-march=native", "-pthread", str(HERE / "machine.c"), *COMMON_FLAGS]
     subprocess.run([*command, "-o", program], check=True)
     bandwidth, peak = subprocess.run([program, str(CORES)], capture_output=True, check=True).stdout.split()
     return float(bandwidth), float(peak)
