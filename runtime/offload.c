@@ -169,7 +169,7 @@ static struct orders send_out(struct offload *offload, const struct outlook *out
     struct site *site = offload->site;
     if (crew == CPU_CREW || sys_maybe_in_signal_handler())
         return cpu_alone(crew == CPU_CREW && offload->guessing);
-    struct orders orders = {.crew = crew, .cautious = placement_is_cautious(site, crew)};
+    struct orders orders = {.crew = crew, .cautious = placement_is_cautious(site, crew) ? outlook->cpu_time : 0};
     if (!(crew & CPU_CREW))
         orders.patience = placement_patience(site, outlook, crew);
     FOR_EACH_WORKER (worker, crew != site->best ? devices_in(crew) : 0)

@@ -143,7 +143,9 @@ static bool costs_more_than_it_does(const struct queue *queue, int device, int64
     struct prospect cpu = prospect_of(queue, CPU_WORKER, now);
     const struct taker *taker = &queue->takers[device];
     int64_t streaming = min64((int64_t)THREAD_BANDWIDTH * queue->threads, MEMORY_BANDWIDTH);
-    if (queue->cautious && taker->size && taker->bytes / streaming > scaled(cpu.time, taker->size, cpu.size))
+    int64_t alone =
+        min64(scaled(cpu.time, taker->size, cpu.size), scaled(queue->cautious, taker->size, queue->profiler.count));
+    if (queue->cautious && taker->size && taker->bytes / streaming > alone)
         return true;
     int64_t size = curve_knee(curve);
     int64_t transfer = curve->points[floor_log2(size / curve->least)].transfer;

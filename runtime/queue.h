@@ -25,12 +25,12 @@ struct queue {
     int64_t count;   /* iterations at the start */
     int64_t quantum; /* iterations that give each of the CPU's threads a granule */
     int threads;
-    bool forced;     /* two tiles at least, and no worker is sent away for being slow */
-    bool expecting;  /* more workers may come, so the CPU must not take all that is left */
-    bool cautious;   /* nobody knows yet whether devices help, and the run is too long to find out by trying */
-    crew_set active; /* those that are taking tiles; the caller keeps it */
-    crew_set owed;   /* those that get a tile whatever it costs */
-    bool learned;    /* a device's curve has gained a point, and is still rising */
+    bool forced;      /* two tiles at least, and no worker is sent away for being slow */
+    bool expecting;   /* more workers may come, so the CPU must not take all that is left */
+    int64_t cautious; /* if harm from the devices would be too dear to risk, the whole loop's time on the CPU alone */
+    crew_set active;  /* those that are taking tiles; the caller keeps it */
+    crew_set owed;    /* those that get a tile whatever it costs */
+    bool learned;     /* a device's curve has gained a point, and is still rising */
     struct curve *curves;
     struct profiler profiler;
     struct taker takers[MAX_WORKERS];

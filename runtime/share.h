@@ -9,7 +9,7 @@
 struct orders {
     crew_set crew;
     bool pending;     /* they may change, so ask again after the CPU's next slice */
-    bool cautious;    /* see struct queue */
+    int64_t cautious; /* see struct queue */
     crew_set owed;    /* get a tile whatever it costs */
     int64_t patience; /* after this long the CPU joins in unasked; 0 for never */
 };

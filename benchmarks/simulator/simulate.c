@@ -3,13 +3,13 @@
  *     simulate [PAIRS [FIRST]]
  *
  * With FIRST, each pair gets a line, and a single pair shows its runs and the store. The scheduler's constants were
- * chosen on the pairs under 2000, so the default is to start there. */
+ * chosen on the pairs under 3000, so the default is to start there. */
 #include "pairs.h"
 
 int main(int argc, char **argv)
 {
     int pairs = argc > 1 ? atoi(argv[1]) : 320;
-    int first = argc > 2 ? atoi(argv[2]) : 2000;
+    int first = argc > 2 ? atoi(argv[2]) : 3000;
     verbose = pairs == 1;
     struct {
         int pairs, close, on_cards;
