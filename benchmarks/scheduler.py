@@ -110,7 +110,8 @@ def auto(options: argparse.Namespace) -> None:
         for _ in range(options.runs):
             with fresh_settings() as store:
                 for choice, found in times.items():
-                    if len(found) == 0 or min(found) < 1.5 * min(min(other) for other in times.values()):
+                    hopeless = choice in FORCED and len(found) > 1 and min(found) > 2 * min(times["later"])
+                    if not hopeless:
                         found.append(seconds([program, options.scale], store | FORCED.get(choice, {})))
         ratio = min(times["later"]) / min(min(times[choice]) for choice in FORCED)
         print(f"{name:18}" + "".join(f"{min(found):10.3f}" for found in times.values()) + f"{ratio:10.2f}", flush=True)

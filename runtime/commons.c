@@ -9,6 +9,9 @@
 
 enum { COMMONS_VERSION = 1 }; /* the note's type */
 
+/* The page also counts the copies that have joined, at this index, which is in another cache line. */
+enum { COPIES_INDEX = CACHE_LINE };
+
 __attribute__((used)) static _Atomic int *_Atomic common_count __asm__("xcc_common_count");
 
 __asm__(".pushsection .note.xcc, \"a\", %note\n"
@@ -28,6 +31,11 @@ _Atomic int *commons_cores(void)
 bool commons_has_joined(void)
 {
     return LOAD_RELAXED(common_count);
+}
+
+bool commons_is_shared(void)
+{
+    return commons_has_joined() && LOAD_RELAXED(commons_cores()[COPIES_INDEX]) > 1;
 }
 
 static _Atomic int *count_in_notes(const char *notes, int64_t bytes)
@@ -73,4 +81,6 @@ static int adopt_or_create(struct dl_phdr_info *library, size_t size, void *unus
 void commons_join(void)
 {
     dl_iterate_phdr(adopt_or_create, NULL);
+    if (commons_has_joined())
+        atomic_fetch_add(&commons_cores()[COPIES_INDEX], 1);
 }

@@ -10,6 +10,9 @@ INTERNAL _Atomic int *commons_cores(void);
 
 INTERNAL bool commons_has_joined(void);
 
+/* Whether another copy has ever joined too. */
+INTERNAL bool commons_is_shared(void);
+
 /* Not safe in a signal handler. */
 INTERNAL void commons_join(void);
 

@@ -429,6 +429,10 @@ static int first_to_measure(struct size_class *class, const struct menu *menu, c
     int64_t best = best_time(class);
     int widest = arrangement_of(class->best == AS_WRITTEN ? menu->forms - 1 : form_of(class->best), true);
     bool narrow = best >= HEAVY_TIME && is_rival(class, menu, widest);
+    if (narrow && best < LONG_TIME) { /* the first runs of a process are cold, so it is tried later, as if new */
+        class->standings[widest] = (struct standing){0};
+        return class->best;
+    }
     bool may_unnest = !narrow && class->best != AS_WRITTEN && summary->hides_devices && best >= UNNESTING_TIME;
     if (narrow || may_unnest) {
         int rival = narrow ? widest : AS_WRITTEN;

@@ -339,7 +339,7 @@ static struct pool_outcome run_as_owner(struct task *task, int from, int seats, 
 {
     tenancy->owner = true;
     seats = fill_seats(seats, task->cores);
-    hold_cores(tenancy, seats);
+    hold_cores(tenancy, commons_is_shared() ? seats : 0); /* counting costs 0.1 us, and this copy knows by `owner` */
     deal(task, from, seats);
     struct pool_outcome outcome = {.helped = work_until_empty(task, 0, seats) < task->units - from};
     for (int seat = 1; seat < seats; seat++)

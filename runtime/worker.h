@@ -48,7 +48,7 @@ struct slice {
 
 static inline int slice_threads(const struct slice *slice, int width)
 {
-    return (int)divide_up(width, INT64_C(1) << slice->halvings);
+    return ((width - 1) >> slice->halvings) + 1;
 }
 
 /* The calling thread calls these in order, from `open` on. Each blocks, and may change errno. */
