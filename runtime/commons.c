@@ -35,7 +35,8 @@ bool commons_has_joined(void)
 
 bool commons_is_shared(void)
 {
-    return commons_has_joined() && LOAD_RELAXED(commons_cores()[COPIES_INDEX]) > 1;
+    _Atomic int *page = atomic_load_explicit(&common_count, memory_order_acquire);
+    return page && LOAD_RELAXED(page[COPIES_INDEX]) > 1;
 }
 
 static _Atomic int *count_in_notes(const char *notes, int64_t bytes)
@@ -81,6 +82,7 @@ static int adopt_or_create(struct dl_phdr_info *library, size_t size, void *unus
 void commons_join(void)
 {
     dl_iterate_phdr(adopt_or_create, NULL);
-    if (commons_has_joined())
-        atomic_fetch_add(&commons_cores()[COPIES_INDEX], 1);
+    _Atomic int *page = atomic_load(&common_count);
+    if (page)
+        atomic_fetch_add(&page[COPIES_INDEX], 1);
 }
