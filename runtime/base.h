@@ -96,7 +96,7 @@ __attribute__((noinline, unused)) static int64_t scaled_widely(int64_t value, in
     for (; capped_product(value, numerator) == INT64_MAX; shift++)
         *(value > numerator ? &value : &numerator) /= 2;
     int shared = (int)clamp64(floor_log2(denominator) - 31, 0, shift);
-    int64_t quotient = value * numerator / (denominator >> shared);
+    int64_t quotient = value * numerator / max64(denominator >> shared, 1);
     return shift - shared > 62 ? INT64_MAX : capped_product(quotient, INT64_C(1) << (shift - shared));
 }
 

@@ -34,7 +34,7 @@ static int64_t part_way(int64_t from, int64_t to, int64_t part, int64_t whole)
 /* Level below the first point. Beyond the last it keeps its trend for one more doubling, and then its throughput. */
 static struct tile_cost nominal_cost(const struct curve *curve, int64_t size)
 {
-    int point = (int)min64(floor_log2(max64(size / curve->least, 1)), curve->known - 1);
+    int point = (int)clamp64(floor_log2(max64(size / curve->least, 1)), 0, max64(curve->known - 1, 0));
     struct tile_cost low = curve->points[point];
     int64_t base = point_size(curve, point);
     if (size <= base)

@@ -42,7 +42,8 @@ void xcc_time_end(struct xcc_timing *timing)
 {
     int error = errno;
     struct xcc_timer *timer = timing->timer;
-    int64_t time = sys_now() - timing->start, own = time - clamp64(timed_within, 0, time);
+    int64_t time = sys_now() - timing->start;
+    int64_t own = time - clamp64(timed_within, 0, time);
     bool is_short = time < SHORTEST_TIMED;
     int64_t runs = max64(__atomic_exchange_n(&timer->stands_for, is_short ? SAMPLE_EVERY : 1, __ATOMIC_RELAXED), 1);
     __atomic_store_n(&timer->skips, is_short ? SAMPLE_EVERY - 1 : 0, __ATOMIC_RELAXED);
