@@ -54,6 +54,10 @@ def const(kind: Type, value: int) -> Const:
     return Const(kind, value & ((1 << kind.bits) - 1))
 
 
+def i32(value: int) -> Const:
+    return const(Type.I32, value)
+
+
 def i64(value: int) -> Const:
     return const(Type.I64, value)
 

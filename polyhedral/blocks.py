@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from xcc.ir.build import all_of, i64, op
+from xcc.ir.build import all_of, chained, i64, op
 from xcc.ir.nodes import TRUE, Assign, Body, Expr, For, If, Opcode, Require, Stmt, Type, Var
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import substitute
@@ -54,7 +54,7 @@ class _Grid:
 
 
 def _add(*terms: Expr) -> Expr:
-    return reduce(lambda a, b: op(C.ADD, a, b), terms)
+    return chained(C.ADD, terms)
 
 
 def _divide_up(top: Expr, bottom: Expr) -> Expr:

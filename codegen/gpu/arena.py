@@ -9,11 +9,11 @@ from xcc.codegen.aliasing import type_of
 from xcc.codegen.gpu.checks import give_up_if
 from xcc.codegen.gpu.host_values import HostValues
 from xcc.codegen.gpu.kernel import ARENA, GROUP
-from xcc.codegen.gpu.narrow import i32, low_half
+from xcc.codegen.gpu.narrow import low_half
 from xcc.codegen.gpu.pointers import Memory, Pointers
 from xcc.codegen.gpu.uniforms import BINS, PAGE_BITS, PAGES, STORAGE, THREADS, placement
 from xcc.codegen.gpu.windows import Windows
-from xcc.ir.build import Names, cast, const, from_i64, i64, op, to_i64
+from xcc.ir.build import Names, cast, const, from_i64, i32, i64, op, to_i64
 from xcc.ir.nodes import (
     Alloc,
     Assign,

@@ -18,7 +18,7 @@ from xcc.codegen.gpu.intervals import Interval, Intervals
 from xcc.codegen.gpu.kernel import ARENA, GIVES_UP, GROUP_NUMBER, GROUP_SIZE, LANE, DeviceKernel, Unsuited
 from xcc.codegen.gpu.lockstep import Lockstep
 from xcc.codegen.gpu.maths import check_calls, without_calls
-from xcc.codegen.gpu.narrow import i32, narrowed, with_plain_loops, without_pointers
+from xcc.codegen.gpu.narrow import narrowed, with_plain_loops, without_pointers
 from xcc.codegen.gpu.paths import Paths, distinct
 from xcc.codegen.gpu.pointers import Pointers
 from xcc.codegen.gpu.reduce import fold_in_groups
@@ -31,7 +31,7 @@ from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_short_loops
-from xcc.ir.build import Names, chained, i64, op
+from xcc.ir.build import Names, chained, i32, i64, op
 from xcc.ir.nodes import (
     FALSE,
     Alloc,

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from xcc.codegen.gpu.kernel import DeviceKernel
-from xcc.ir.build import INT_COMPARISONS, SIGNED_ORDER, SWAPPED, Names, cast, const, i64, negate, op
+from xcc.ir.build import INT_COMPARISONS, SIGNED_ORDER, SWAPPED, Names, cast, i32, i64, negate, op
 from xcc.ir.nodes import Assign, Block, Body, Break, Const, Expr, If, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.tidy import remove_dead
 from xcc.ir.walk import map_bodies, map_operands, statements, variables
@@ -35,11 +35,7 @@ def in_pairs(kernel: DeviceKernel) -> DeviceKernel:
     return replace(kernel, body=remove_dead(body))  # many an upper half is never read
 
 
-def _word(value: int) -> Const:
-    return const(I32, value)
-
-
-_ZERO = _word(0)
+_ZERO = i32(0)
 
 
 def _halves(var: Var) -> tuple[Var, Var]:
@@ -88,10 +84,10 @@ class _Lowering:
             case Load(target, address, site) if target.type is I64:
                 (low, high), at = _halves(target), self._saved(self._plain(address))
                 at = self._copy(at) if at == low else at
-                return Load(low, at, site), Load(high, op(C.ADD, at, _word(4)), site)
+                return Load(low, at, site), Load(high, op(C.ADD, at, i32(4)), site)
             case Store(address, value, site) if value.type is I64:
                 pair, at = self._pair(value), self._saved(self._plain(address))
-                return Store(at, pair.low, site), Store(op(C.ADD, at, _word(4)), pair.high, site)
+                return Store(at, pair.low, site), Store(op(C.ADD, at, i32(4)), pair.high, site)
         return (map_bodies(map_operands(stmt, self._plain), self.body),)
 
     def _copy(self, lowered: Expr) -> Var:
@@ -141,7 +137,7 @@ class _Lowering:
 
     def _pair(self, expr: Expr) -> _Pair:
         if isinstance(expr, Const):
-            return _Pair(_word(expr.bits), _word(expr.bits >> 32))
+            return _Pair(i32(expr.bits), i32(expr.bits >> 32))
         if isinstance(expr, Var):
             return _Pair(*_halves(expr))
         assert isinstance(expr, Op)
@@ -151,7 +147,7 @@ class _Lowering:
                 return _Pair(cast(code, I32, self._plain(args[0])), _ZERO)
             case C.SEXT:
                 low = self._saved(cast(code, I32, self._plain(args[0])))
-                return _Pair(low, op(C.ASHR, low, _word(31)))
+                return _Pair(low, op(C.ASHR, low, i32(31)))
             case C.SELECT:
                 condition, a, b = self._saved(self._plain(args[0])), self._pair(args[1]), self._pair(args[2])
                 return _Pair(op(code, condition, a.low, b.low), op(code, condition, a.high, b.high))
@@ -176,7 +172,7 @@ class _Lowering:
 
     def _product(self, a: _Pair, b: _Pair) -> _Pair:
         """The upper half of a.low * b.low comes from digits of 16 bits, whose products leave room for a carry."""
-        mask, half = _word(0xFFFF), _word(16)
+        mask, half = i32(0xFFFF), i32(16)
         (a0, a1), (b0, b1) = ((op(C.AND, word, mask), op(C.LSHR, word, half)) for word in (a.low, b.low))
         first = self._saved(op(C.ADD, op(C.MUL, a1, b0), op(C.LSHR, op(C.MUL, a0, b0), half)))
         second = op(C.ADD, op(C.MUL, a0, b1), op(C.AND, first, mask))
@@ -188,13 +184,13 @@ class _Lowering:
         """Bits move from the half `source` into the half `sink`."""
         source, sink = value if code is C.SHL else value[::-1]
         along, against = (C.SHL, C.LSHR) if code is C.SHL else (C.LSHR, C.SHL)
-        near, far = self._saved(op(C.AND, count, _word(31))), self._saved(op(C.UGE, count, _word(32)))
+        near, far = self._saved(op(C.AND, count, i32(31))), self._saved(op(C.UGE, count, i32(32)))
         if isinstance(near, Const):
-            moved = op(against, source, _word(32 - near.bits)) if near.bits else _ZERO
+            moved = op(against, source, i32(32 - near.bits)) if near.bits else _ZERO
         else:  # in two steps, since no shift may be by 32
-            moved = op(against, op(against, source, _word(1)), op(C.XOR, near, _word(31)))
+            moved = op(against, op(against, source, i32(1)), op(C.XOR, near, i32(31)))
         stays = self._saved(op(code, source, near))
-        fill = op(C.ASHR, source, _word(31)) if code is C.ASHR else _ZERO
+        fill = op(C.ASHR, source, i32(31)) if code is C.ASHR else _ZERO
         source, sink = op(C.SELECT, far, fill, stays), op(C.SELECT, far, stays, op(C.OR, op(along, sink, near), moved))
         return _Pair(source, sink) if code is C.SHL else _Pair(sink, source)
 
@@ -220,19 +216,19 @@ class _Lowering:
             shift = i64(divisor.bits.bit_length() - 1)
             return op(C.LSHR, dividend, shift), op(C.AND, dividend, i64(divisor.bits - 1))
         small = self._once(op(C.EQ, _high(divisor), _ZERO))
-        by = self._once(op(C.SELECT, small, _low(divisor), _word(1)))
+        by = self._once(op(C.SELECT, small, _low(divisor), i32(1)))
         upper = self._variable(op(C.SELECT, small, op(C.UDIV, _high(dividend), by), _ZERO))
         remainder = self._variable(_long(op(C.SUB, _high(dividend), op(C.MUL, upper, by))))
         lower = self._variable(_low(dividend))  # the dividend's bits leave at the top as the quotient's come in
         at_once = (Assign(remainder, _long(op(C.UREM, lower, by))), Assign(lower, op(C.UDIV, lower, by)))
 
-        label, steps, fits = self._names.label(), self._variable(_word(32)), self._names.var("", Type.I1)
+        label, steps, fits = self._names.label(), self._variable(i32(32)), self._names.var("", Type.I1)
         step = (
-            Assign(remainder, op(C.OR, op(C.SHL, remainder, i64(1)), _long(op(C.LSHR, lower, _word(31))))),
+            Assign(remainder, op(C.OR, op(C.SHL, remainder, i64(1)), _long(op(C.LSHR, lower, i32(31))))),
             Assign(fits, op(C.UGE, remainder, divisor)),
             Assign(remainder, op(C.SUB, remainder, op(C.SELECT, fits, divisor, i64(0)))),
-            Assign(lower, op(C.OR, op(C.SHL, lower, _word(1)), cast(C.ZEXT, I32, fits))),
-            Assign(steps, op(C.SUB, steps, _word(1))),
+            Assign(lower, op(C.OR, op(C.SHL, lower, i32(1)), cast(C.ZEXT, I32, fits))),
+            Assign(steps, op(C.SUB, steps, i32(1))),
             If(op(C.EQ, steps, _ZERO), (Break(label),)),
         )
         self._add(If(op(C.AND, small, op(C.EQ, _low(remainder), _ZERO)), at_once, (Loop(label, step),)))
@@ -241,21 +237,21 @@ class _Lowering:
     def _to_float(self, value: Expr, *, signed: bool) -> Expr:
         """Converts the first 32 significant bits, of which the last notes if any follow, and mends the exponent."""
         size = self._once(op(C.ABS, value)) if signed else value
-        dropped = self._once(op(C.SUB, _word(32), op(C.CTLZ, _high(size))))
+        dropped = self._once(op(C.SUB, i32(32), op(C.CTLZ, _high(size))))
         kept = self._once(op(C.LSHR, size, _long(dropped)))
         inexact = negate(op(C.EQ, op(C.SHL, kept, _long(dropped)), size))
         rounded = cast(C.UITOFP, F32, op(C.OR, _low(kept), cast(C.ZEXT, I32, inexact)))
-        bits = op(C.ADD, cast(C.BITCAST, I32, rounded), op(C.SHL, dropped, _word(_MANTISSA_BITS)))
-        sign = op(C.AND, _high(value), _word(1 << 31)) if signed else _ZERO
+        bits = op(C.ADD, cast(C.BITCAST, I32, rounded), op(C.SHL, dropped, i32(_MANTISSA_BITS)))
+        sign = op(C.AND, _high(value), i32(1 << 31)) if signed else _ZERO
         return cast(C.BITCAST, F32, op(C.OR, bits, sign))
 
     def _from_float(self, value: Expr) -> Expr:
         """Puts the significand at the top of 64 bits, and shifts it down to where the exponent says."""
         bits = self._once(cast(C.BITCAST, I32, value))
-        exponent = op(C.AND, op(C.LSHR, bits, _word(_MANTISSA_BITS)), _word(0xFF))
-        down = self._once(op(C.SUB, _word(_EXPONENT_BIAS + 63), exponent))
-        top = op(C.SHL, _long(op(C.OR, op(C.SHL, bits, _word(8)), _word(1 << 31))), i64(32))
-        size = op(C.SELECT, op(C.ULT, down, _word(64)), op(C.LSHR, top, _long(op(C.AND, down, _word(63)))), i64(0))
+        exponent = op(C.AND, op(C.LSHR, bits, i32(_MANTISSA_BITS)), i32(0xFF))
+        down = self._once(op(C.SUB, i32(_EXPONENT_BIAS + 63), exponent))
+        top = op(C.SHL, _long(op(C.OR, op(C.SHL, bits, i32(8)), i32(1 << 31))), i64(32))
+        size = op(C.SELECT, op(C.ULT, down, i32(64)), op(C.LSHR, top, _long(op(C.AND, down, i32(63)))), i64(0))
         return _signed_by(self._once(cast(C.SEXT, I64, op(C.SLT, bits, _ZERO))), size)
 
 

@@ -23,7 +23,7 @@ from xcc.codegen.gpu import exact
 from xcc.codegen.gpu.kernel import GIVES_UP, GROUP_NUMBER, LANE, Ability, DeviceKernel, Unsuited
 from xcc.codegen.gpu.pairs import by_halves
 from xcc.codegen.gpu.routine import ABILITIES, ZERO, Routine
-from xcc.ir.build import DIVISIONS, FLOAT_ORDER, cast, const, op
+from xcc.ir.build import DIVISIONS, FLOAT_ORDER, cast, const, i32, op
 from xcc.ir.nodes import (
     Assign,
     Atomic,
@@ -168,10 +168,6 @@ def _repeats_an_operand(template: str) -> bool:
     return len(used) > len(set(used))
 
 
-def _word(value: int) -> Const:
-    return const(I32, value)
-
-
 def _bits_type(kind: Type) -> Type:
     return I64 if kind.bits == 64 else I32
 
@@ -277,13 +273,13 @@ class _Function:
                 raise ValueError(f"a shader cannot hold a {type(stmt).__name__}")
 
     def _index(self, address: Expr) -> str:
-        return bare(self.expr(op(C.LSHR, address, _word(2))))
+        return bare(self.expr(op(C.LSHR, address, i32(2))))
 
     def _indices(self, kind: Type, address: Expr) -> list[str]:
         if kind.bits == 32:
             return [self._index(address)]
-        first = self._name(self._saved(op(C.LSHR, address, _word(2))))
-        return [first, f"{first} + {self.expr(_word(1))}"]
+        first = self._name(self._saved(op(C.LSHR, address, i32(2))))
+        return [first, f"{first} + {self.expr(i32(1))}"]
 
     def _loaded(self, kind: Type, address: Expr, space: Space) -> str:
         dialect = self._dialect
@@ -296,7 +292,7 @@ class _Function:
             words = [template.format(index=index) for index in self._indices(kind, address)]
         text = words[0]
         if kind.bits == 64:
-            text = "({T}({0}) | ({T}({1}) << {2}))".format(*words, self.expr(_word(32)), T=self._type(I64))
+            text = "({T}({0}) | ({T}({1}) << {2}))".format(*words, self.expr(i32(32)), T=self._type(I64))
         return dialect.operations[C.BITCAST].format(text, T=self._type(kind)) if kind.is_float else text
 
     def _store(self, address: Expr, value: Expr, space: Space) -> None:
@@ -368,7 +364,7 @@ class _Function:
         template = self._dialect.operations.get(code) or _OPERATIONS[code]
         if code in _SHIFTS:  # the count is an i32, and a constant one must be in range
             count = cast(C.TRUNC, I32, args[1])
-            args = (args[0], _word(count.bits % node.type.bits) if isinstance(count, Const) else count)
+            args = (args[0], i32(count.bits % node.type.bits) if isinstance(count, Const) else count)
         if _repeats_an_operand(template):
             args = tuple(arg if isinstance(arg, Const) else self._saved(arg) for arg in args)
 
@@ -398,10 +394,10 @@ class _Function:
             low, high = (cast(C.ZEXT, I64, half) for half in by_halves(code, *_halves(self._saved(first))))
             return op(C.OR, low, op(C.SHL, high, const(I64, 32)))
         if code is C.BSWAP:
-            word, mask = self._saved(first), _word(0xFF00FF)
-            odd, even = op(C.AND, op(C.LSHR, word, _word(8)), mask), op(C.SHL, op(C.AND, word, mask), _word(8))
+            word, mask = self._saved(first), i32(0xFF00FF)
+            odd, even = op(C.AND, op(C.LSHR, word, i32(8)), mask), op(C.SHL, op(C.AND, word, mask), i32(8))
             swapped = self._saved(op(C.OR, odd, even))
-            return op(C.OR, op(C.SHL, swapped, _word(16)), op(C.LSHR, swapped, _word(16)))
+            return op(C.OR, op(C.SHL, swapped, i32(16)), op(C.LSHR, swapped, i32(16)))
         return None
 
 

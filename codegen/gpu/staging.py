@@ -16,12 +16,12 @@ from xcc.codegen.gpu.grid import Axis, accesses_in, coordinates, is_adjacent
 from xcc.codegen.gpu.host_values import HostValues
 from xcc.codegen.gpu.kernel import GROUP, GROUP_NUMBER, GROUP_SIZE, LANE
 from xcc.codegen.gpu.lockstep import Lockstep
-from xcc.codegen.gpu.narrow import i32, low_half
+from xcc.codegen.gpu.narrow import low_half
 from xcc.codegen.gpu.paths import Paths
 from xcc.codegen.gpu.reduce import joined, word_count, words_of
 from xcc.codegen.gpu.uniforms import FIRST_ITEM, ITEMS
 from xcc.codegen.gpu.windows import Windows
-from xcc.ir.build import Names, all_of, chained, op, to_i64
+from xcc.ir.build import Names, all_of, chained, i32, op, to_i64
 from xcc.ir.nodes import Assign, Barrier, Body, Break, Expr, For, If, Load, Loop, Opcode, Stmt, Store, Type, Var
 from xcc.ir.walk import assigned_in, rewrite, statements, substitute, variables
 

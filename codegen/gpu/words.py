@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from xcc.codegen.gpu.kernel import DeviceKernel
-from xcc.ir.build import CASTS, COMPARISONS, SIGNED_ORDER, Names, cast, const, op
+from xcc.ir.build import CASTS, COMPARISONS, SIGNED_ORDER, Names, cast, i32, op
 from xcc.ir.nodes import Assign, Atomic, Body, Const, Expr, Load, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.walk import map_operands, map_targets, rewrite
 
@@ -40,12 +40,8 @@ def in_words(kernel: DeviceKernel) -> DeviceKernel:
     return replace(kernel, body=rewrite(kernel.body, visit))
 
 
-def _word(value: int) -> Const:
-    return const(I32, value)
-
-
 def _mask(kind: Type) -> Const:
-    return _word((1 << kind.bits) - 1)
+    return i32((1 << kind.bits) - 1)
 
 
 def _variable(var: Var) -> Var:
@@ -55,7 +51,7 @@ def _variable(var: Var) -> Var:
 def _located(address: Expr, names: Names) -> tuple[Assign, Expr, Expr]:
     """A statement to run first, the address of the word around `address`, and the bit at which it starts there."""
     at = names.var("at", I32)
-    return Assign(at, _widened(address)), op(C.AND, at, _word(-4)), op(C.SHL, op(C.AND, at, _word(3)), _word(3))
+    return Assign(at, _widened(address)), op(C.AND, at, i32(-4)), op(C.SHL, op(C.AND, at, i32(3)), i32(3))
 
 
 def _load(load: Load, names: Names) -> Body:
@@ -69,7 +65,7 @@ def _store(store: Store, names: Names) -> Body:
     """Clears only the bits that end up clear, so threads that store the same value cannot disturb each other."""
     first, address, shift = _located(store.address, names)
     placed, unused = names.var("bits", I32), names.var("old", I32)
-    others = op(C.XOR, op(C.SHL, _mask(store.value.type), shift), _word(-1))
+    others = op(C.XOR, op(C.SHL, _mask(store.value.type), shift), i32(-1))
     return (
         first,
         Assign(placed, op(C.SHL, _widened(store.value), shift)),
@@ -110,7 +106,7 @@ def _loose(expr: Expr) -> Expr:
 
 
 def _signed(expr: Expr) -> Expr:
-    spare = _word(32 - expr.type.bits)
+    spare = i32(32 - expr.type.bits)
     return op(C.ASHR, op(C.SHL, _loose(expr), spare), spare)
 
 
@@ -126,11 +122,11 @@ def _operation(node: Op) -> Expr:
         case C.SHL:
             return op(C.AND, op(code, *args), _mask(kind))
         case C.CTLZ:
-            return op(C.SUB, op(code, *args), _word(32 - kind.bits))
+            return op(C.SUB, op(code, *args), i32(32 - kind.bits))
         case C.CTTZ:
-            return op(code, op(C.OR, args[0], _word(1 << kind.bits)))
+            return op(code, op(C.OR, args[0], i32(1 << kind.bits)))
         case C.BSWAP:
-            return op(C.LSHR, op(code, *args), _word(32 - kind.bits))
+            return op(C.LSHR, op(code, *args), i32(32 - kind.bits))
     return op(code, *args)
 
 
