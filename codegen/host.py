@@ -32,6 +32,8 @@ _HIDDEN = '__attribute__((__visibility__("hidden")))'
 _OUTPUTS = "unsigned long *__xcc_outputs __attribute__((__noescape__))"
 _RECORD = "long *__xcc_record"
 _RECORD_WORDS = 8  # XCC_STAY_RECORD_BYTES
+# A launch saves the registers that it uses, so the user's function need not, on the path that makes no call.
+ENTRY_CONVENTION = "__attribute__((__preserve_most__))"
 _WEAK = "__attribute__((__weak__))"
 _INLINE = "static __attribute__((__always_inline__, __nodebug__))"
 # A loop inside a parallel one is reached very often, and launched only if that one was not.
@@ -202,11 +204,11 @@ def _enter_head(launch: Launch, number: int) -> str:
 
 def _launch_head(launch: Launch) -> str:
     parameters = _parameters(launch.plan.inputs)
-    return f"long {launch.symbol}_launch({', '.join(['long __xcc_gate', _OUTPUTS, *parameters])})"
+    return f"{ENTRY_CONVENTION} long {launch.symbol}_launch({', '.join(['long __xcc_gate', _OUTPUTS, *parameters])})"
 
 
 def _ran_head(launch: Launch) -> str:
-    return f"void {launch.symbol}_ran(long __xcc_ticket, const {_OUTPUTS})"
+    return f"{ENTRY_CONVENTION} void {launch.symbol}_ran(long __xcc_ticket, const {_OUTPUTS})"
 
 
 def _declarations(launch: Launch, number: int) -> list[str]:

@@ -19,6 +19,7 @@ from xcc.codegen.gpu.embed import REMOTE, Devices, DeviceWriter, compile_for_dev
 from xcc.codegen.gpu.kernel import Code
 from xcc.codegen.gpu.lower import TileVariables
 from xcc.codegen.guard_printer import GuardPrinter
+from xcc.codegen.host import ENTRY_CONVENTION
 from xcc.codegen.inspecting import without_repeated_checks
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
@@ -441,7 +442,7 @@ class _LoopWriter:
         if plan.outputs:
             printer.line("if (result == XCC_DONE) __builtin_memcpy(outputs, frame->outputs, sizeof frame->outputs);")
         printer.line("return result;")
-        entry = "XCC_ENTRY __attribute__((noinline, cold))"
+        entry = f"XCC_ENTRY {ENTRY_CONVENTION} __attribute__((noinline, cold))"
         return "\n".join(
             [
                 f"XCC_ENTRY struct xcc_loop {symbol} = {{1, 0, &{self._prefix}_info}};\n",

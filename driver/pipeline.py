@@ -126,9 +126,11 @@ def _digest(source: Source, plans: str, features: frozenset[str], options: Optio
     """For the loops' symbols. Those are weak, so two objects that share one must share its meaning too."""
     import hashlib
 
+    from xcc.codegen.host import ENTRY_CONVENTION
+
     for old, new in options.prefix_map:  # a build in another folder must give the same object
         plans = plans.replace(old, new)
-    choices = (options.simd, options.fast_math, options.workers, options.budget, sorted(features))
+    choices = (ENTRY_CONVENTION, options.simd, options.fast_math, options.workers, options.budget, sorted(features))
     text = LINE_MARKER.sub("", source.text).encode("latin-1")
     return hashlib.sha256(repr((plans, *choices)).encode() + text).hexdigest()[:16]
 

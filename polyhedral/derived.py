@@ -87,6 +87,19 @@ class Derived:
     def positive_part(self, value: Poly) -> Poly:
         return self.maximum(value, ZERO)
 
+    def stand_in(self, count: Poly) -> Poly:
+        """A cheaper value that rises with a count: `max(0, floor(x / 8)) + 1` gives `x + 8`.
+
+        It is at least the count, unless that was clamped."""
+        offset = count.terms.get((), 0)
+        key = next((key for key, atom in self._made.items() if count == Poly.of(atom) + offset), None)
+        match key:
+            case ("max", Poly() as value, Poly(constant=0)):
+                return self.stand_in(value + offset)
+            case ("floor", Poly() as dividend, Poly(constant=int(by))) if by > 0:
+                return self.stand_in(dividend + offset * by)
+        return count
+
 
 def floor_case(quotient: Atom, dividend: Poly, divisor: int) -> Case:
     remainder = dividend - Poly.of(quotient) * divisor

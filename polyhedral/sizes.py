@@ -66,7 +66,8 @@ def make_gate(draft: Draft, body: Body) -> tuple[Body, Expr]:
     for kept in range(len(sizes), 0, -1):
         extra: list[Stmt] = []
         spell = Speller(draft.names, extra, checked=False)
-        value = spell.name(reduce(lambda a, b: op(Opcode.MUL, a, b), map(spell, sizes[:kept])))
+        factors = sizes[:kept] if kept > 1 else [draft.values.derived.stand_in(sizes[0])]
+        value = spell.name(reduce(lambda a, b: op(Opcode.MUL, a, b), map(spell, factors)))
         gate = remove_dead((*ahead, *extra), variables(value), lambda _: False)
         if _is_cheap(gate) and {*model.ports, *assigned_in(gate)}.issuperset((*read_in(gate), *variables(value))):
             return gate, value

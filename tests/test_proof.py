@@ -6,8 +6,10 @@ import pytest
 
 from tests.analysis import judge
 from tests.support import ROOT, audit
+from xcc.ir.nodes import Op, Opcode
 from xcc.ir.plan import READABLE, Plan
 from xcc.ir.verdict import Reason, Refusal
+from xcc.ir.walk import operands, statements, subexpressions
 
 DECLARATIONS = """
 struct point { float x, y; };
@@ -293,3 +295,19 @@ def test_every_reason_is_documented():
 def test_the_example_of_a_reason_gets_that_reason(code, example):
     flags = re.match(r"/\* (-.*?) \*/", example)
     assert audit(example, *(flags[1].split() if flags else []))[0]["reason"]["code"] == code
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (int i = 1; i < n; i += 3) a[i] = i;",
+        "long *end = out + n; do { *out = 1; out += 2; } while (out < end);",
+        "for (unsigned long left = u; left >= 255; left -= 255) *bytes++ = 255;",
+    ],
+)
+def test_gate_of_a_flat_loop_neither_divides_nor_clamps(loop):
+    gate = verdict(loop).gate
+    nodes = [node for stmt in statements(gate) for expr in operands(stmt) for node in subexpressions(expr)]
+    codes = {node.code for node in nodes if isinstance(node, Op)}
+    assert codes
+    assert not codes & {Opcode.SDIV, Opcode.SREM, Opcode.SMAX}
