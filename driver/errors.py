@@ -19,5 +19,6 @@ def is_strict() -> bool:
 
 def tell(text: str) -> None:
     """Writes to stderr, with file names as the bytes that the user gave."""
-    sys.stderr.buffer.write(os.fsencode(text))
-    sys.stderr.buffer.flush()
+    if sys.stderr:  # None if the command was started with it closed
+        sys.stderr.buffer.write(os.fsencode(text))
+        sys.stderr.buffer.flush()

@@ -8,7 +8,7 @@ program without kernels is linked exactly as clang would link it.
 import mmap
 import os
 
-from xcc.driver.arguments import Arguments
+from xcc.driver.arguments import Arguments, expand
 from xcc.driver.errors import FaultError, is_strict
 from xcc.driver.toolchain import Toolchain, find_toolchain
 
@@ -17,7 +17,7 @@ _RELOCATABLE_ELF = b"\x01\x00"  # e_type, at offset 16
 _COFF = (b"\x64\x86", b"\0\0\xff\xff")
 _MACH_O, _MH_OBJECT = b"\xcf\xfa\xed\xfe", 1  # its filetype, at offset 12
 _ARCHIVE_MAGICS = (b"!<arch>\n", b"!<thin>\n")
-_NO_RUNTIME = ("-r", "-nostdlib", "-nodefaultlibs", "-nolibc", "--emit-static-lib")
+_NO_RUNTIME = ("-r", "-nostdlib", "-nodefaultlibs", "-nolibc", "-nostartfiles", "--emit-static-lib")
 _TARGET_OPTIONS = ("--target=", "-target", "--sysroot", "--gcc-toolchain=", "-isysroot", "-arch", "-mmacos")
 
 
@@ -30,8 +30,8 @@ def may_add_runtime(arguments: Arguments) -> bool:
 def inputs_have_kernels(arguments: Arguments) -> bool:
     passed = _linker_words(arguments)
     files = [word for word in (*(option for option, _ in arguments.options), *passed) if not word.startswith("-")]
-    names = arguments.values("-l") + _joined_values(passed, "-l")
-    folders = arguments.values("-L") + _joined_values(passed, "-L") + _default_folders()
+    names = arguments.values("-l") + _values(passed, "-l", "--library=")
+    folders = arguments.values("-L") + _values(passed, "-L", "--library-path=") + _default_folders()
     return any(map(_holds_stub, files)) or any(_holds_stub(_find_archive(name, folders)) for name in names)
 
 
@@ -49,7 +49,22 @@ def runtime_flags(toolchain: Toolchain, arguments: Arguments) -> list[str]:
         if is_strict():
             raise
         return []
+    if _wraps_a_call_of(archive, arguments):
+        return []
     return [anchor, "-Xlinker", archive, threads]  # a bare file would be taken for C after `-x c`
+
+
+def _wraps_a_call_of(archive: str, arguments: Arguments) -> bool:
+    """`--wrap` would send the runtime's calls to the program's mock too, which may count them, or not exist."""
+    wrapped = _values(_linker_words(arguments), "--wrap=", "--wrap", "-wrap=", "-wrap")
+    if not wrapped:
+        return False
+    from xcc.driver.objects import undefined_symbols
+
+    with open(archive, "rb") as file:
+        data = file.read()
+    # The archive has one member, and for another format the worst is assumed.
+    return (start := data.find(b"\x7fELF")) < 0 or not undefined_symbols(data[start:]).isdisjoint(wrapped)
 
 
 def runtime_libs(toolchain: Toolchain, arguments: Arguments) -> tuple[str, str, str]:
@@ -75,11 +90,13 @@ def _linker_words(arguments: Arguments) -> list[str]:
             words.append(value)
         elif option.startswith("-Wl,"):
             words += option.split(",")[1:]
-    return words
+    return [word for given in words for word in expand(given)]
 
 
-def _joined_values(words: list[str], name: str) -> list[str]:
-    return [word[2:] or after for word, after in zip(words, [*words[1:], ""], strict=False) if word.startswith(name)]
+def _values(words: list[str], *spellings: str) -> list[str]:
+    """Those of one of the linker's options, joined to it or separate."""
+    pairs = list(zip(words, [*words[1:], ""], strict=False))
+    return [word.removeprefix(name) or after for name in spellings for word, after in pairs if word.startswith(name)]
 
 
 def _default_folders() -> list[str]:

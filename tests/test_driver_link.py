@@ -86,6 +86,15 @@ def test_program_without_a_c_library_gets_no_runtime():
     assert ANCHOR.encode() not in Path("a.out").read_bytes()
 
 
+def test_linkers_own_options_are_read():
+    Path("for_linker").write_text("--library-path=lib --library=scale")
+    succeeds(xcc("main.o", "-Wl,@for_linker", "-Wl,--wrap=unused_by_the_runtime"))
+    assert runs_in_parallel()
+    for options in ("-Wl,--wrap=getenv", "-Xlinker -wrap -Xlinker pthread_create", "-nostartfiles"):
+        succeeds(xcc("-shared", "scale.o", *options.split()))
+        assert ANCHOR.encode() not in Path("a.out").read_bytes()
+
+
 def test_partial_link_leaves_the_runtime_to_the_final_one():
     succeeds(xcc("-r", "main.o", "scale.o", "-o", "both.o"))
     assert ANCHOR.encode() not in Path("both.o").read_bytes()
