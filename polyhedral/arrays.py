@@ -15,6 +15,7 @@ from math import gcd
 from xcc.ir.records import dataclass
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.bounds import Interval
+from xcc.polyhedral.domains import Domains
 from xcc.polyhedral.flow import Root
 from xcc.polyhedral.notation import Notation
 from xcc.polyhedral.poly import INT64, ONE, ZERO, Monomial, Poly, quotient, varying
@@ -46,7 +47,8 @@ class Arrays:
         self._values = values
         self._accesses = accesses
         self._layouts: dict[Root | None, Layout | None] = {}
-        self.text = Notation(values)
+        self.domains = Domains(values)
+        self.text = Notation()
 
     def layout(self, root: Root | None) -> Layout | None:
         if root not in self._layouts:

@@ -20,6 +20,7 @@ Interval = tuple[Poly, Poly]  # both ends included
 # index is seldom that long, and its neighbours in memory would then fail the guard.
 _WIDEST_USEFUL_TYPE = 4096
 _STEPS_PER_QUERY = 400
+_FACTS_PER_STEP = 8  # a step goes through all the facts, so among many it counts as several
 
 
 def varies(atom: Atom) -> bool:
@@ -29,7 +30,7 @@ def varies(atom: Atom) -> bool:
 class Bounds:
     def __init__(self, derived: Derived) -> None:
         self.derived = derived
-        self._known: dict[tuple[Poly, Facts, Callable[[Atom], bool], bool], Poly | None] = {}
+        self._known: dict[tuple[Poly, Facts, Callable[[Atom], bool], bool], list[Poly | None]] = {}
         self.steps = 0
 
     def forget(self) -> None:
@@ -41,9 +42,9 @@ class Bounds:
     ) -> Poly | None:
         """A bound without the atoms that `over` picks. `by_type` lets wide types count as bounds."""
         key = (poly, facts, over, by_type)
-        if key not in self._known:
-            self._known[key] = _Query(self, over, by_type).upper(poly, facts)
-        return self._known[key]
+        if (known := self._known.get(key)) is None:
+            known = self._known[key] = [_Query(self, over, by_type).upper(poly, facts)]
+        return known[0]
 
     def interval(
         self, poly: Poly, facts: Facts = (), *, over: Callable[[Atom], bool] = varies, by_type: bool = False
@@ -75,24 +76,26 @@ class _Query:
         self._over = over
         self._by_type = by_type
         self._steps = _STEPS_PER_QUERY
-        self._known: dict[tuple[Poly, Facts], Poly | None] = {}
+        self._known: dict[tuple[Poly, Facts], list[Poly | None]] = {}
 
     def upper(self, poly: Poly, facts: Facts) -> Poly | None:
         atoms = [atom for atom in poly.atoms() if self._over(atom)]
         if not atoms:
             return poly
-        if (poly, facts) not in self._known:
-            self._known[poly, facts] = None
+        fresh: list[Poly | None] = [None]  # no bound, while it is being worked out
+        if (known := self._known.setdefault((poly, facts), fresh)) is fresh:
             self._steps -= 1
-            self._bounds.steps += 1
+            self._bounds.steps += 1 + len(facts) // _FACTS_PER_STEP
             if self._steps >= 0:
-                linear = all(poly.coefficient(atom).constant is not None for atom in atoms)
-                self._known[poly, facts] = (self._eliminate if linear else self._strided)(poly, atoms, facts)
-        return self._known[poly, facts]
+                linear = None not in map(poly.slopes().get, atoms)
+                known[0] = (self._eliminate if linear else self._strided)(poly, atoms, facts)
+        return known[0]
 
     def _best(self, bounds: list[Poly | None]) -> Poly | None:
-        found = [bound for bound in dict.fromkeys(bounds) if bound is not None]
-        return reduce(self._derived.minimum, found) if found else None
+        found = [bound for bound in bounds if bound is not None]
+        if len(found) < 2:
+            return found[0] if found else None
+        return reduce(self._derived.minimum, dict.fromkeys(found))
 
     def _strided(self, poly: Poly, atoms: list[Atom], facts: Facts) -> Poly | None:
         """Bounds what multiplies each stride on its own, since a stride may have either sign."""
@@ -122,12 +125,12 @@ class _Query:
 
     def _eliminate(self, poly: Poly, atoms: list[Atom], facts: Facts) -> Poly | None:
         atom = atoms[-1]
-        factor = poly.coefficient(atom).constant or 0
-        bounds = [self._through(poly, atom, fact, facts) for fact in facts]
+        factor = poly.slopes()[atom] or 0
+        bounds = [self._through(poly, atom, fact, facts) for fact in facts if fact.has(atom)]
         worst = []
         for case in atom.cases():
-            context = facts + tuple(fact for fact in case if not fact.has(atom))
-            worst.append(self._best([self._through(poly, atom, fact, context) for fact in case]))
+            context = facts + tuple([fact for fact in case if not fact.has(atom)])
+            worst.append(self._best([self._through(poly, atom, fact, context) for fact in case if fact.has(atom)]))
         if worst and None not in worst:
             bounds.append(reduce(self._derived.maximum, [bound for bound in worst if bound is not None]))
         limit = atom.limits[factor > 0]
@@ -137,11 +140,11 @@ class _Query:
 
     def _through(self, poly: Poly, atom: Atom, fact: Poly, facts: Facts) -> Poly | None:
         """Uses `fact` to get rid of `atom`, if it bounds it on the right side by earlier atoms."""
-        factor, slope = poly.coefficient(atom).constant or 0, fact.coefficient(atom).constant
+        factor, slope = poly.slopes()[atom] or 0, fact.slopes()[atom]
         if not slope or slope * factor > 0 or any(other.rank > atom.rank and other.loops for other in fact.atoms()):
             return None
         if factor % slope == 0:
-            return self.upper(poly + fact * (-factor // slope), facts)
+            return self.upper(poly.plus(fact, -factor // slope), facts)
         rest = self.upper(fact.without([atom]), facts)
         if rest is None:
             return None

@@ -14,11 +14,11 @@ from xcc.ir.nodes import Assign, Body, Expr, For, If, Load, Opcode, Stmt, Store
 from xcc.ir.records import replace
 from xcc.ir.walk import assigned_in, breaks_out, read_in, statements, substitute_in, variables
 from xcc.polyhedral.accesses import Access
-from xcc.polyhedral.cells import may_meet
 from xcc.polyhedral.draft import Draft
 from xcc.polyhedral.inspector import accesses_of
 from xcc.polyhedral.nest import Dimension, Statement, is_long
 from xcc.polyhedral.poly import Atom, varying
+from xcc.polyhedral.problem import may_meet
 from xcc.polyhedral.rehearsal import is_to, through_variable
 
 

@@ -12,7 +12,7 @@ from xcc.polyhedral.poly import Atom
 from xcc.polyhedral.solver import CONTEXT
 
 
-def cells(arrays: Arrays, access: Access, indices: Sequence[Atom], name: str = "") -> isl.Map:
+def cells(arrays: Arrays, access: Access, indices: Sequence[Atom], name: str) -> isl.Map:
     """What it may touch, given those indices: { name[y, x] -> A0[y - 1, x] }. Expects a layout."""
     layout, text = arrays.layout(access.root), arrays.text
     assert layout is not None
@@ -21,7 +21,7 @@ def cells(arrays: Arrays, access: Access, indices: Sequence[Atom], name: str = "
     given = [text.variable(index) for index in indices]
     rows = [f"r{level}" for level in range(len(element.rows))]
     facts = [
-        text.domain(access),
+        text.condition(arrays.domains.of(access)),
         *(f"{row} = {text.affine(poly)}" for row, poly in zip(rows, element.rows, strict=True)),
         f"{text.affine(element.column)} <= c < {text.affine(element.column + element.length)}",
     ]
@@ -29,16 +29,3 @@ def cells(arrays: Arrays, access: Access, indices: Sequence[Atom], name: str = "
     cell = f"{arrays.name(access.root)}[{', '.join([*rows, 'c'])}]"
     relation = f"{name}[{', '.join(given)}] -> {cell} : exists ({hidden} : {' and '.join(facts)})"
     return isl.Map.read_from_str(CONTEXT, f"[{', '.join(text.parameters.values())}] -> {{ {relation} }}")
-
-
-def may_meet(
-    arrays: Arrays, first: Access, second: Access, same: Sequence[Atom], different: Atom | None = None
-) -> bool:
-    """Whether they may share a byte while the indices in `same` are equal, and that in `different` is not."""
-    indices = [*same, different] if different else same
-    pairs = cells(arrays, first, indices).apply_range(cells(arrays, second, indices).reverse())
-    for at in range(len(same)):
-        pairs = pairs.equate(isl.dim_type.in_, at, isl.dim_type.out, at)
-    if different:
-        pairs = pairs.subtract(isl.Map.identity(pairs.get_space()))
-    return not pairs.is_empty()

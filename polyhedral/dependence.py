@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from xcc.ir.records import dataclass
 from xcc.ir.verdict import Reason, Refuse
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.flow import LoopShape
-from xcc.polyhedral.poly import Atom, Poly, varying
+from xcc.polyhedral.poly import ZERO, Atom, Poly, varying
 from xcc.polyhedral.values import Values
+
+if TYPE_CHECKING:
+    from xcc.polyhedral.solver import Budget
 
 MOST_QUERIES = 600  # for one loop
 MOST_PAIRS = 20_000  # likewise, with those whose answer is evident or already known
-_OPERATIONS_PER_QUERY = 300_000
+_MOST_OPERATIONS = 1_000_000  # of isl, likewise
 
 Clause = tuple[Poly, ...]  # all are at least zero
 
@@ -44,21 +49,37 @@ class Dependences:
         self._arrays = arrays
         self._known: dict[Hashable, Finding] = {}
         self._meet: dict[Hashable, bool] = {}
+        self._patterns: dict[Hashable, int] = {}
+        self._parts: dict[Access, tuple[int, Poly]] = {}
         self._queries = self._pairs = 0
+
+    @cached_property
+    def _budget(self) -> Budget:
+        from xcc.polyhedral.solver import Budget  # with isl
+
+        return Budget(_MOST_OPERATIONS)
+
+    def _parts_of(self, access: Access) -> tuple[int, Poly]:
+        """A number for all that matters of an access but where it starts, and that start."""
+        if access not in self._parts:
+            start = access.address.without(varying(access.address))
+            facts = self._values.relations.facts(access.place)
+            pattern = (access.address - start, access.size, access.place.loops, facts)
+            self._parts[access] = self._patterns.setdefault(pattern, len(self._patterns)), start
+        return self._parts[access]
 
     def between(self, first: Access, second: Access, loop: LoopShape, *, at_all: bool = False) -> Finding:
         """Between different iterations of `loop`, all outer ones being equal; or any two, if `at_all`."""
         self._pairs += 1
         if self._pairs > MOST_PAIRS:
             raise Refuse(Reason.BUDGET, f"it has over {MOST_PAIRS} pairs of accesses to compare")
-        shift = first.address.without(varying(first.address))
-        sides = [
-            (a.address - shift, a.size, a.place.loops, self._values.relations.facts(a.place)) for a in (first, second)
-        ]
-        key = (frozenset(sides), loop, at_all)
-        if key not in self._known:
-            self._known[key] = self._evident(first, second, loop, at_all) or self._ask(first, second, loop, at_all)
-        return self._known[key]
+        (pattern, start), (other_pattern, other_start) = self._parts_of(first), self._parts_of(second)
+        gap = other_start - start
+        key = (frozenset(((pattern, ZERO), (other_pattern, gap))), loop, at_all)
+        if (found := self._known.get(key)) is None:
+            found = self._evident(first, second, loop, at_all) or self._ask(first, second, loop, at_all)
+            self._known[key] = found
+        return found
 
     def by_rows(self, first: Access, second: Access, loop: LoopShape) -> Clause | None:
         """What makes them independent between iterations of `loop`, if it is enough that rows do not overrun."""
@@ -69,12 +90,11 @@ class Dependences:
             return None
         key = (frozenset((a.address, a.size, a.place) for a in (first, second)), loop)
         if key not in self._meet:
-            from xcc.polyhedral.cells import may_meet  # with isl
-            from xcc.polyhedral.solver import budget
+            from xcc.polyhedral.problem import may_meet  # with isl
 
             self._queries += 1
             outer = filter(None, map(self._values.induction.counted, loop.place.loops))
-            with budget(_OPERATIONS_PER_QUERY, first.site.loc):
+            with self._budget.spending(first.site.loc):
                 self._meet[key] = may_meet(self._arrays, first, second, [it.index for it in outer], self._index(loop))
         return None if self._meet[key] else layout.conditions
 
@@ -101,7 +121,6 @@ class Dependences:
         if self._queries > MOST_QUERIES:
             raise Refuse(Reason.BUDGET, f"it has over {MOST_QUERIES} different pairs of accesses to compare")
         from xcc.polyhedral.problem import Problem  # with isl
-        from xcc.polyhedral.solver import budget
 
-        with budget(_OPERATIONS_PER_QUERY, first.site.loc):
-            return Problem(self._values, first, second, loop, self._index(loop), at_all).solve()
+        with self._budget.spending(first.site.loc):
+            return Problem(self._arrays.domains, first, second, loop, self._index(loop), at_all).solve()

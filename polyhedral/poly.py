@@ -6,9 +6,10 @@ may be products of parameters, as in `4*w*y + 4*x`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from math import gcd
+from operator import attrgetter
 
 from xcc.ir.nodes import Expr
 from xcc.ir.records import dataclass, field
@@ -49,23 +50,29 @@ class Atom:
 Monomial = tuple[Atom, ...]
 
 
-def _ranks(monomial: Monomial) -> list[tuple[float, int]]:
-    return [atom.rank for atom in monomial]
+_rank = attrgetter("rank")
+
+
+def _ranks(term: tuple[Monomial, int]) -> list[tuple[float, int]]:
+    return list(map(_rank, term[0]))
 
 
 class Poly:
-    """Immutable. Iteration orders follow the atoms' ranks, so that output is reproducible."""
+    """Immutable, so it keeps what it has worked out about itself, and takes `terms` for its own.
 
-    __slots__ = ("_hash", "terms")
+    Iteration orders follow the atoms' ranks, so that output is reproducible.
+    """
+
+    __slots__ = ("_atoms", "_hash", "_slopes", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = {monomial: factor for monomial, factor in terms.items() if factor}
+        self.terms = terms if all(terms.values()) else {monomial: it for monomial, it in terms.items() if it}
         self._hash: int | None = None
+        self._atoms: tuple[Atom, ...] | None = None
+        self._slopes: dict[Atom, int | None] | None = None
 
     @staticmethod
-    def of(value: int | Atom | Poly) -> Poly:
-        if isinstance(value, Poly):
-            return value
+    def of(value: int | Atom) -> Poly:
         return Poly({(): value} if isinstance(value, int) else {(value,): 1})
 
     def __hash__(self) -> int:
@@ -76,31 +83,41 @@ class Poly:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
 
-    def __add__(self, other: int | Atom | Poly) -> Poly:
-        terms = dict(self.terms)
-        for monomial, factor in Poly.of(other).terms.items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+    def plus(self, other: int | Atom | Poly, times: int = 1) -> Poly:
+        added = other.terms if isinstance(other, Poly) else {(): other} if isinstance(other, int) else {(other,): 1}
+        if not added:
+            return self
+        terms = self.terms.copy()
+        for monomial, factor in added.items():
+            if total := terms.get(monomial, 0) + factor * times:
+                terms[monomial] = total
+            else:
+                terms.pop(monomial, None)
         return Poly(terms)
 
+    __add__ = plus
+
     def __neg__(self) -> Poly:
-        return self * -1
+        return ZERO.plus(self, -1)
 
     def __sub__(self, other: int | Atom | Poly) -> Poly:
-        return self + -Poly.of(other)
+        return self.plus(other, -1)
 
-    def __mul__(self, other: int | Atom | Poly) -> Poly:
-        if isinstance(other, int):
-            return Poly({monomial: factor * other for monomial, factor in self.terms.items()})
+    def __mul__(self, other: int | Poly) -> Poly:
+        number = other if isinstance(other, int) else other.constant
+        if number is not None:
+            return self if number == 1 else Poly({monomial: it * number for monomial, it in self.terms.items()})
+        assert isinstance(other, Poly)
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
-            for right, b in Poly.of(other).terms.items():
-                monomial = tuple(sorted(left + right, key=lambda atom: atom.rank))
+            for right, b in other.terms.items():
+                monomial = tuple(sorted(left + right, key=_rank)) if left and right else left + right
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return Poly(terms)
 
     def __floordiv__(self, divisor: int) -> Poly:
         """Expects `divisor` to divide `content`."""
-        return Poly({monomial: factor // divisor for monomial, factor in self.terms.items()})
+        return self if divisor == 1 else Poly({monomial: it // divisor for monomial, it in self.terms.items()})
 
     def __repr__(self) -> str:
         text = ""
@@ -110,7 +127,7 @@ class Poly:
         return text.removeprefix(" + ").strip() or "0"
 
     def items(self) -> list[tuple[Monomial, int]]:
-        return sorted(self.terms.items(), key=lambda item: _ranks(item[0]))
+        return sorted(self.terms.items(), key=_ranks) if len(self.terms) > 1 else list(self.terms.items())
 
     @property
     def constant(self) -> int | None:
@@ -122,22 +139,40 @@ class Poly:
         """The greatest integer that divides every coefficient; 0 for zero."""
         return gcd(*self.terms.values())
 
-    def atoms(self) -> list[Atom]:
-        return sorted({atom for monomial in self.terms for atom in monomial}, key=lambda atom: atom.rank)
+    def slopes(self) -> Mapping[Atom, int | None]:
+        """The coefficient of each of its atoms, or None where that is not a number."""
+        if self._slopes is None:
+            slopes = self._slopes = {}
+            for monomial, factor in self.terms.items():
+                for atom in monomial:
+                    slopes[atom] = factor if len(monomial) == 1 and atom not in slopes else None
+        return self._slopes
+
+    def atoms(self) -> tuple[Atom, ...]:
+        if self._atoms is None:
+            self._atoms = tuple(sorted(self.slopes(), key=_rank))
+        return self._atoms
 
     def has(self, atom: Atom) -> bool:
-        return any(atom in monomial for monomial in self.terms)
+        return atom in self.slopes()
 
     def loops(self) -> frozenset[int]:
         """The loops in which it may change."""
-        return frozenset().union(*(atom.loops for monomial in self.terms for atom in monomial))
+        found: frozenset[int] = frozenset()
+        for monomial in self.terms:
+            for atom in monomial:
+                found |= atom.loops
+        return found
 
     def coefficient(self, atom: Atom) -> Poly:
         """Expects to be linear in `atom`."""
-        return Poly({tuple(a for a in m if a is not atom): factor for m, factor in self.terms.items() if atom in m})
+        if (slope := self.slopes().get(atom, 0)) is not None:
+            return Poly({(): slope}) if slope else ZERO
+        return Poly({tuple([a for a in m if a is not atom]): factor for m, factor in self.terms.items() if atom in m})
 
     def without(self, atoms: Iterable[Atom]) -> Poly:
-        dropped = set(atoms)
+        if not (dropped := set(atoms)):
+            return self
         return Poly({monomial: factor for monomial, factor in self.terms.items() if dropped.isdisjoint(monomial)})
 
     def at(self, atom: Atom, value: int | Poly) -> Poly:
@@ -147,17 +182,16 @@ class Poly:
     def wrapped(self, bits: int) -> Poly:
         """The same modulo 2**bits, with the smallest coefficients."""
         half = 1 << (bits - 1)
+        if not self.terms or -half <= min(self.terms.values()) <= max(self.terms.values()) < half:
+            return self
         return Poly({monomial: (factor + half) % (2 * half) - half for monomial, factor in self.terms.items()})
 
     def limits(self) -> tuple[int, int]:
         """Bounds that follow from the limits of each atom alone."""
         low = high = 0
         for monomial, factor in self.terms.items():
-            ends = [factor]
-            for atom in monomial:
-                products = [end * limit for end in ends for limit in atom.limits]
-                ends = [min(products), max(products)]
-            low, high = low + ends[0], high + ends[-1]
+            least, most = limits_of_term(monomial, factor)
+            low, high = low + least, high + most
         return low, high
 
     def by_coefficient(self, atoms: Iterable[Atom]) -> dict[Poly, Poly]:
@@ -167,7 +201,7 @@ class Poly:
             coefficient = self.coefficient(atom)
             if coefficient.terms:
                 scale = coefficient.content * (1 if coefficient.items()[-1][1] > 0 else -1)
-                groups[coefficient // scale] = groups.get(coefficient // scale, ZERO) + Poly.of(atom) * scale
+                groups[coefficient // scale] = groups.get(coefficient // scale, ZERO).plus(atom, scale)
         return groups
 
     def by_monomial(self, atoms: Iterable[Atom]) -> dict[Poly, Poly]:
@@ -176,12 +210,21 @@ class Poly:
         for atom in atoms:
             for monomial, factor in self.coefficient(atom).items():
                 stride = Poly({monomial: 1})
-                groups[stride] = groups.get(stride, ZERO) + Poly.of(atom) * factor
+                groups[stride] = groups.get(stride, ZERO).plus(atom, factor)
         return groups
 
 
 ZERO = Poly({})
 ONE = Poly.of(1)
+
+
+def limits_of_term(monomial: Monomial, factor: int) -> tuple[int, int]:
+    least = most = factor
+    for atom in monomial:
+        low, high = atom.limits
+        products = (least * low, least * high, most * low, most * high)
+        least, most = min(products), max(products)
+    return least, most
 
 
 def varying(poly: Poly) -> list[Atom]:

@@ -10,38 +10,57 @@ their absence proves nothing until the guard has seen that rows do not run into 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import gcd
 
 import islpy as isl
 
 from xcc.polyhedral.accesses import Access
+from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.dependence import BY_FOOTPRINTS, CONFLICT, NEVER, Answer, Clause, Finding
+from xcc.polyhedral.domains import Domain, Domains
 from xcc.polyhedral.flow import LoopShape
-from xcc.polyhedral.notation import Notation
-from xcc.polyhedral.poly import ONE, ZERO, Atom, Monomial, Poly, quotient, varying
-from xcc.polyhedral.solver import CONTEXT
-from xcc.polyhedral.values import Values
+from xcc.polyhedral.poly import ZERO, Atom, Monomial, Poly, quotient, varying
+from xcc.polyhedral.system import Formula, Row, System, any_of, combined, overlapping
 
 _MOST_CLAUSES = 12
 _FEW_ITERATIONS, _MANY_ITERATIONS = 7, 1 << 20
 
 
+def may_meet(
+    arrays: Arrays, first: Access, second: Access, same: Sequence[Atom], different: Atom | None = None
+) -> bool:
+    """Whether they may share a byte while the indices in `same` are equal, and that in `different` is not.
+
+    Expects a layout, and holds under its conditions.
+    """
+    layout, system = arrays.layout(first.root), System(lambda atom: atom not in same)
+    assert layout is not None
+    one, other = layout.elements[first], layout.elements[second]
+    lengths = [system.row(one.length, 0), system.row(other.length, 1)]
+    rows_apart = [system.distance(*pair) for pair in zip(one.rows, other.rows, strict=True)]
+    formulas = [system.formula(arrays.domains.of(access), side) for side, access in enumerate((first, second))]
+    formulas.append(Formula(overlapping(system.distance(one.column, other.column), lengths), rows_apart))
+    formulas += [system.different(different)] if different else []
+    return not system.points(*formulas).is_empty()
+
+
 class Problem:
     def __init__(
-        self, values: Values, first: Access, second: Access, loop: LoopShape, index: Atom, at_all: bool
+        self, domains: Domains, first: Access, second: Access, loop: LoopShape, index: Atom, at_all: bool
     ) -> None:
         self._loop = loop
         self._index = index
         self._accesses = (first, second)
-        self._text = Notation(values, lambda atom: loop.label in atom.loops)
-        self._domains = [self._text.domain(access, side) for side, access in enumerate(self._accesses)]
-        self._different = "0 = 0" if at_all else f"{self._text.variable(index, 0)} != {self._text.variable(index, 1)}"
+        self._system = system = System(lambda atom: loop.label in atom.loops)
+        self._is_box = domains.of(first).is_box and domains.of(second).is_box
+        self._indices = [domains.indices(access) for access in self._accesses]
+        self._domains = [system.formula(domains.of(access), side) for side, access in enumerate(self._accesses)]
+        self._different = Formula() if at_all else system.different(index)
 
-    def _parameters_of(self, *conditions: str) -> isl.Set:
-        """The values of the parameters for which all the conditions can hold at once."""
-        parameters, variables = ", ".join(self._text.parameters.values()), ", ".join(self._text.variables.values())
-        text = f"[{parameters}] -> {{ [{variables}] : {' and '.join(conditions)} }}"
-        return isl.Set.read_from_str(CONTEXT, text).params()
+    def _parameters_of(self, *formulas: Formula) -> isl.Set:
+        """The values of the parameters for which all the formulas can hold at once."""
+        return self._system.points(*formulas).params()
 
     # The question
 
@@ -61,49 +80,49 @@ class Problem:
                 levels[level][side] += Poly({quotient(monomial, level) or (): factor})
         return dict(sorted(levels.items(), key=lambda item: len(item[0])))
 
-    def _distance(self, parts: list[Poly]) -> str:
-        return f"({self._text.affine(parts[0], 0)}) - ({self._text.affine(parts[1], 1)})"
-
     def solve(self) -> Finding:
         levels = self._levels()
-        sizes = [self._text.affine(access.size, side) for side, access in enumerate(self._accesses)]
-        if None in sizes:
+        sizes = [self._system.affine(access.size, side) for side, access in enumerate(self._accesses)]
+        if sizes[0] is None or sizes[1] is None:
             return BY_FOOTPRINTS
-        bytes_apart, *rows_apart = map(self._distance, levels.values())
-        touching = [f"{size} > 0" for size in sizes] + [f"-({sizes[0]}) < {bytes_apart} < {sizes[1]}"]
-        conflicts = self._parameters_of(*self._domains, self._different, *touching, *(f"{d} = 0" for d in rows_apart))
-        if not conflicts.is_empty() and self._typical().is_subset(conflicts):
+        lengths = (sizes[0], sizes[1])
+        distances = [self._system.distance(*parts) for parts in levels.values()]
+        runs = self._system.formula(Domain(self._index.cases()[0]))
+        overruns = None if self._is_box else self._overruns(levels, distances, lengths)
+        bytes_apart, *rows_apart = distances
+        touching = Formula(overlapping(bytes_apart, lengths), rows_apart)
+        number = self._system.row(Poly.of(self._index))
+        conflicts = self._parameters_of(*self._domains, self._different, touching)
+        if not conflicts.is_empty() and self._typical(runs, number).is_subset(conflicts):
             return CONFLICT
         if rows_apart:
-            overruns = None if self._text.is_box else self._overruns(levels, sizes)
             if overruns is None:
                 return BY_FOOTPRINTS
-            conflicts = conflicts.union(overruns)
+            conflicts = conflicts.union(self._parameters_of(*self._domains, self._different, overruns))
         return NEVER if conflicts.is_empty() else Finding(Answer.GUARDED, self._clauses(conflicts))
 
-    def _typical(self) -> isl.Set:
+    def _typical(self, runs: Formula, number: Row) -> isl.Set:
         """Parameters worth a guard: both accesses happen, in loops that really repeat."""
-        typical = None
-        for side, access in enumerate(self._accesses):
-            repeats = [
-                f"{self._text.variable(i, side)} >= 1" for i in self._text.indices(access) if i is not self._index
-            ]
-            happens = self._first_possible([self._domains[side], *repeats], [self._domains[side]])
-            typical = happens if typical is None else typical.intersect(happens)
-        runs = self._text.all_of(self._index.cases()[0], 0)
+        happen = []
+        for side, domain in enumerate(self._domains):
+            repeats = [self._system.row(Poly.of(i) - 1, side) for i in self._indices[side] if i is not self._index]
+            happen.append(self._first_possible([domain, Formula(repeats)], [domain]))
+        typical = happen[0].intersect(happen[1])
         # The rows of `a[100][100]` run into each other at sizes that the program never has.
         has_rows = any(atom is not self._index for access in self._accesses for atom in varying(access.address))
         many = _FEW_ITERATIONS if has_rows else _MANY_ITERATIONS
-        long = self._first_possible(*([runs, f"{self._text.variable(self._index, 0)} = {n}"] for n in (many, 1)))
-        assert typical is not None
-        return typical if typical.intersect(long).is_empty() else typical.intersect(long)
+        long = self._first_possible(*([runs, Formula(zeros=[combined((1, number), plus=-n)])] for n in (many, 1)))
+        both = typical.intersect(long)
+        return typical if both.is_empty() else both
 
-    def _first_possible(self, wished: list[str], otherwise: list[str]) -> isl.Set:
+    def _first_possible(self, wished: list[Formula], otherwise: list[Formula]) -> isl.Set:
         found = self._parameters_of(*wished)
         return self._parameters_of(*otherwise) if found.is_empty() else found
 
-    def _overruns(self, levels: dict[Monomial, list[Poly]], sizes: list[str | None]) -> isl.Set | None:
-        """Where some level's distance may reach the next stride. That needs each stride to divide the next."""
+    def _overruns(
+        self, levels: dict[Monomial, list[Poly]], distances: Sequence[Row], sizes: Sequence[Row]
+    ) -> Formula | None:
+        """That some level's distance reaches the next stride. That needs each stride to divide the next."""
         strides, parts = list(levels), list(levels.values())
         reaches = []
         for at, stride in enumerate(strides[:-1]):
@@ -111,24 +130,23 @@ class Problem:
             if not ratio:
                 return None
             # All that lies above this level is a multiple of `unit` of its own strides.
-            unit = self._text.affine(
-                Poly({ratio: gcd(*(part.content for pair in parts[at + 1 :] for part in pair))}), 0
-            )
-            distance = self._distance(parts[at])
-            reach = [f"({size}) - 1" if at == 0 else "0" for size in sizes]
-            reaches += [f"{distance} + {reach[0]} >= {unit}", f"-({distance}) + {reach[1]} >= {unit}"]
-        return self._parameters_of(*self._domains, self._different, f"({' or '.join(reaches)})")
+            unit = self._system.row(Poly({ratio: gcd(*(part.content for pair in parts[at + 1 :] for part in pair))}))
+            for sign, size in zip((1, -1), sizes, strict=True):
+                last_byte = combined((1, size), plus=-1) if at == 0 else {}
+                reaches.append(combined((sign, distances[at]), (1, last_byte), (-1, unit)))
+        return any_of(reaches)
 
     def _clauses(self, dangerous: isl.Set) -> tuple[Clause, ...] | None:
         """A superset of `dangerous`, as polynomials."""
+        parameters = self._system.parameters()
         clauses = []
         for piece in dangerous.coalesce().remove_divs().get_basic_sets():
             clause = []
             for constraint in piece.get_constraints():
-                poly = ONE * constraint.get_constant_val().to_python()
-                for at in range(piece.dim(isl.dim_type.param)):
-                    factor = constraint.get_coefficient_val(isl.dim_type.param, at).to_python()
-                    poly += self._text.parameter(str(piece.get_dim_name(isl.dim_type.param, at))) * factor
+                terms: dict[Monomial, int] = {(): constraint.get_constant_val().to_python()}
+                for at, monomial in enumerate(parameters):
+                    terms[monomial] = constraint.get_coefficient_val(isl.dim_type.param, at).to_python()
+                poly = Poly(terms)
                 clause += [poly, -poly] if constraint.is_equality() else [poly]
             if all(poly.limits()[1] >= 0 for poly in clause):
                 clauses.append(tuple(poly for poly in clause if poly.limits()[0] < 0))

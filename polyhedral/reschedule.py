@@ -36,7 +36,7 @@ from xcc.polyhedral.shaping import (
     waits_for_memory,
 )
 from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
-from xcc.polyhedral.solver import budget
+from xcc.polyhedral.solver import Budget
 from xcc.polyhedral.spelling import array_name
 from xcc.polyhedral.storage import checked_size
 
@@ -96,7 +96,7 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     threads, block, index, first, end = (
         names.var(it, Type.I64) for it in ("threads", "block", "index", "first", "end")
     )
-    with budget(_OPERATIONS):
+    with Budget(_OPERATIONS).spending():
         choice = _choose(draft, Opener(draft, accumulators, holder.in_memory), whole, accumulators, has_plan)
         if choice is None:
             return None

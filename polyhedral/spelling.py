@@ -7,7 +7,7 @@ from functools import reduce
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Assign, Const, Expr, Load, Op, Opcode, Site, Stmt, Type, Var
 from xcc.polyhedral.flow import Flow
-from xcc.polyhedral.poly import INT64, Atom, Poly, varying
+from xcc.polyhedral.poly import INT64, Atom, Poly, limits_of_term, varying
 
 C = Opcode
 _SIGNS = {C.ADD: "+", C.SUB: "-", C.MUL: "*", C.SDIV: "/", C.UDIV: "/", C.SREM: "%", C.UREM: "%", C.SHL: "<<"}
@@ -59,6 +59,7 @@ class Speller:
         self._add, self._mul = (C.CHECKED_ADD, C.CHECKED_MUL) if checked else (C.ADD, C.MUL)
         self._named: dict[Expr, Var] = {}
         self._atoms: dict[Atom, Expr] = {}
+        self._spelled: dict[Poly, Expr] = {}
 
     def name(self, value: Expr, like: str = "") -> Expr:
         """A variable that holds `value`, which must be invariant."""
@@ -70,6 +71,13 @@ class Speller:
         return self._named[value]
 
     def __call__(self, poly: Poly) -> Expr:
+        if (number := poly.constant) is not None:
+            return self.name(self._number(number))
+        if (spelled := self._spelled.get(poly)) is None:
+            spelled = self._spelled[poly] = self._spell(poly)
+        return spelled
+
+    def _spell(self, poly: Poly) -> Expr:
         moving = varying(poly)
         fixed = poly.without(moving)
         if not moving:
@@ -81,9 +89,7 @@ class Speller:
 
     def _invariant(self, poly: Poly) -> Expr:
         # Where the atoms' limits rule out an overflow, there is none to check for.
-        small = (
-            sum(max(map(abs, Poly({monomial: factor}).limits())) for monomial, factor in poly.terms.items()) <= INT64[1]
-        )
+        small = not self._checked or sum(max(map(abs, limits_of_term(*it))) for it in poly.terms.items()) <= INT64[1]
         add, mul = (C.ADD, C.MUL) if small else (self._add, self._mul)
         total: Expr = i64(0)
         for monomial, factor in reversed(poly.items()):

@@ -21,7 +21,7 @@ FAULTS = {
     "a range ends one element early": Fault("accesses", "upper(access.address + access.size,", "upper(access.address,"),
     "a row is one element short": Fault("accesses", "interval[1] - interval[0] + ONE", "interval[1] - interval[0]"),
     "a stride is not checked": Fault("separation", "if finding.answer is Answer.GUARDED:", "if False:"),
-    "only later iterations are asked about": Fault("problem", "} != {", "} > {"),
+    "only later iterations are asked about": Fault("system", "for sign in (1, -1))", "for sign in (1,))"),
     "neighbouring elements are taken for fields": Fault("dependence", " and span <= abs(step)", ""),
     "nothing wraps around": Fault("values", "if self.holds(fit):", "if True:"),
     "a bound in memory is trusted": Fault("separation", "*model.early, ", ""),
