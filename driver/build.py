@@ -79,7 +79,8 @@ class _Build:
 
     def _improve(self, job: Job, number: int, original: Original) -> Result:
         """If clang's own compile fails, so may the analysis, and nobody is told."""
-        unit = Unit(self.session, self.toolchain, self.arguments, job, number, lambda: original.compiles(job))
+        hooks = (lambda: original.compiles(job), lambda: original.begin_check(job))
+        unit = Unit(self.session, self.toolchain, self.arguments, job, number, *hooks)
         output = Path(job.output) if job.action == "-emit-obj" and job.output != "-" else None
         try:
             result = unit.improve(output, explain=self.arguments.remark_missed)

@@ -6,11 +6,12 @@ fails, or the driver itself has something to say or to write, the command is run
 """
 
 import os
+from subprocess import CompletedProcess
 
 from xcc.driver.arguments import Arguments
 from xcc.driver.errors import tell
 from xcc.driver.jobs import DRIVER_OUTPUTS, Job, JobList
-from xcc.driver.session import Session, exit_status, is_plain_file
+from xcc.driver.session import Session, Task, exit_status, is_plain_file
 
 
 class Original:
@@ -19,7 +20,8 @@ class Original:
         self.links = arguments.may_link and not listing.jobs[-1].compiles_c
         self._jobs = listing.jobs[:-1] if self.links else listing.jobs
         self._done: dict[Job, bool] = {}  # whether each job that has run made its output
-        self._said = b""
+        self._checks: dict[Job, Task[CompletedProcess[bytes]]] = {}  # begun ahead of `accepts`
+        self._said: dict[Job, bytes] = {}  # by the fullest run of each
         self._failed = False
         self.status: int | None = None  # of the command as given, once that has run on the user's streams
         self.stdout = b""  # of that run, if an output goes there
@@ -34,24 +36,36 @@ class Original:
         """Has clang make the job's output, unless it has. False if the command fails."""
         if self._is_whole or (len(self._jobs) == 1 and not self.links):
             return self.show() == 0
-        if self.status is None or self.links:
-            self._run(job, list(job.words), makes_output=True)
+        self._end_checks()
+        if (self.status is None or self.links) and not self._failed and not self._done.get(job):
+            self._note(job, self._session.run(job.words), made_output=True)
         return not self._failed
 
     def accepts(self, job: Job) -> bool:
         """The same, for a job whose output xcc has made: it need only have its diagnostics and its side files."""
         if self._is_whole or job.reports_on_code or self.status is not None:
             return self.compiles(job)
-        self._run(job, job.check(), makes_output=False)
+        self.begin_check(job)
+        self._end_checks()
         return not self._failed
 
-    def _run(self, job: Job, command: list[str], *, makes_output: bool) -> None:
-        if not self._failed and not self._done.get(job) and (makes_output or job not in self._done):
-            done = self._session.run(command)
-            self._said += done.stderr * (job not in self._done)
-            self._done[job] = makes_output
-            self._is_loud |= bool(done.stdout)
-            self._failed = done.returncode != 0
+    def begin_check(self, job: Job) -> None:
+        """Starts what `accepts` will need, to run beside the compiling of the kernels."""
+        is_needless = self._is_whole or job.reports_on_code or self.status is not None or self._failed
+        if not is_needless and job not in self._done and job not in self._checks:
+            self._checks[job] = Task(lambda: self._session.run(job.check()))
+
+    def _end_checks(self) -> None:
+        """Must come before any other run of a job, which would write the same side files."""
+        while self._checks:
+            job, check = self._checks.popitem()
+            self._note(job, check.result(), made_output=False)
+
+    def _note(self, job: Job, done: CompletedProcess[bytes], *, made_output: bool) -> None:
+        self._said[job] = done.stderr
+        self._done[job] = made_output
+        self._is_loud |= bool(done.stdout)
+        self._failed |= done.returncode != 0
 
     def finish(self) -> bool:
         """Runs the jobs that xcc has had no part in. False if the command fails, and the user has then been told."""
@@ -60,20 +74,21 @@ class Original:
                 if job not in self._done:
                     self.compiles(job)
         # A terminal gets colours, and lines of its own width.
-        if self._failed or self._is_loud or (self._said and os.isatty(2)):
+        if self._failed or self._is_loud or (any(self._said.values()) and os.isatty(2)):
             self.show()
         return not self.status and not self._failed
 
     def show(self) -> int:
         """Runs the command as given, once."""
         if self.status is None:
+            self._end_checks()
             done = self._session.run(self._as_given, stdout=any(job.output == "-" for job in self._jobs), stderr=False)
-            self.status, self.stdout, self._said = exit_status(done), done.stdout, b""
+            self.status, self.stdout, self._said = exit_status(done), done.stdout, {}
         return self.status
 
     def tell(self) -> None:
         """Passes on what the jobs have said."""
-        tell(os.fsdecode(self._said))
+        tell(os.fsdecode(b"".join(self._said.get(job, b"") for job in self._jobs)))
 
 
 def _is_ordinary(job: Job) -> bool:

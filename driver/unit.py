@@ -49,6 +49,7 @@ class Unit:
     job: Job
     number: int  # among the command's C files
     clang_succeeds: Callable[[], bool] = lambda: True  # has clang compile the file as written, unless it has
+    on_kernels: Callable[[], None] = lambda: None  # called once there are some, before they are compiled
     text: bytes = b""  # the source, if it is preprocessed already
     only_blocks: bool = False
 
@@ -114,6 +115,7 @@ class Unit:
 
         from xcc.codegen.source_lines import with_line_markers
 
+        self.on_kernels()
         session, job = self.session, self.job
         bitcode = session.temporary(".bc")
         listing = with_line_markers(translation.kernels) if job.has_debug_information else translation.kernels
