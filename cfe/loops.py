@@ -9,15 +9,18 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from xcc.cfe.tokens import Source, is_name
 from xcc.ir.par import Par
 from xcc.ir.records import dataclass
 from xcc.ir.verdict import Loc, Reason, Refusal
 
-_OPENMP = re.compile(r"#\s*pragma\s+(omp|acc)\b")
-_STANDS_ALONE = re.compile(r"#\s*pragma\s+omp\s+(barrier|flush|taskwait|taskyield|cancel|threadprivate|declare|end)")
-_LOOP_PRAGMA = re.compile(r"#\s*pragma\s+(clang\s+loop|(GCC\s+)?(no)?unroll|omp|acc)")
+# Few files have a pragma, so these are compiled on first use.
+_OPENMP = r"#\s*pragma\s+(omp|acc)\b"
+_STANDS_ALONE = r"#\s*pragma\s+omp\s+(barrier|flush|taskwait|taskyield|cancel|threadprivate|declare|end)"
+_LOOP_PRAGMA = r"#\s*pragma\s+(clang\s+loop|(GCC\s+)?(no)?unroll|omp|acc)"
+_KEYWORDS = frozenset({"for", "while", "do"})
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "!="})
 _ATTRIBUTES = ("__attribute__", "__attribute")
 
@@ -68,14 +71,15 @@ def ancestors(loop: SourceLoop, loops: Sequence[SourceLoop]) -> Iterator[SourceL
         yield loop
 
 
-def function_bodies(source: Source) -> Iterator[tuple[str, tuple[int, int]]]:
+@lru_cache(maxsize=1)
+def function_bodies(source: Source) -> Sequence[tuple[str, tuple[int, int]]]:
     """The tokens of each pair of braces at file scope, with a guess at its function's name."""
-    number = 0
-    while number < len(source.tokens):
-        if source.word(number) == "{" and number in source.partner:
-            yield _function_name(source, number), (number, source.partner[number])
-            number = source.partner[number]
-        number += 1
+    bodies, done = [], -1
+    for number in source.numbers_of({"{"}):
+        if number > done and number in source.partner:
+            done = source.partner[number]
+            bodies.append((_function_name(source, number), (number, done)))
+    return bodies
 
 
 def _function_name(source: Source, brace: int) -> str:
@@ -91,6 +95,11 @@ def _function_name(source: Source, brace: int) -> str:
     return ""
 
 
+def _is_construct(word: str) -> bool:
+    """Whether it is a pragma of OpenMP that takes the next statement."""
+    return word[0] == "#" and bool(re.match(_OPENMP, word)) and not re.match(_STANDS_ALONE, word)
+
+
 class _Finder:
     def __init__(self, source: Source, openmp: bool) -> None:
         self._source = source
@@ -101,19 +110,20 @@ class _Finder:
         self.loops: list[SourceLoop] = []
 
     def search(self, function: str, first: int, last: int) -> None:
-        tokens = self._source.tokens
+        words, starts = self._source.words, self._source.starts
         enclosing: list[SourceLoop] = []
         openmp_until = 0
-        for number in range(first, last):
-            word = tokens[number].text
-            if self._openmp and _OPENMP.match(word) and not _STANDS_ALONE.match(word):
+        constructs = {it for it in words[first:last] if _is_construct(it)} if self._openmp else set()
+        for number in self._source.numbers_of(_KEYWORDS | constructs, first, last):
+            word = words[number]
+            if word in constructs:
                 openmp_until = max(openmp_until, self._end_or(number, last))
-            if word not in ("for", "while", "do") or number in self._tails:
+            if word in constructs or number in self._tails:
                 continue
             end = self._end_or(number, 0)
-            if word == "do" and [token.text for token in tokens[end - 4 : end]] == ["(", "0", ")", ";"]:
+            if word == "do" and words[end - 4 : end] == ["(", "0", ")", ";"]:
                 continue
-            loc = self._source.locate(tokens[number].start)
+            loc = self._source.locate(starts[number])
             refusal = None
             if not end:
                 refusal = Refusal(Reason.UNSUPPORTED, "the end of this statement was not found", loc)
@@ -121,7 +131,7 @@ class _Finder:
                 refusal = Refusal(Reason.UNSUPPORTED, "a `break` or a `continue` uses its name", loc)
             elif number < openmp_until:
                 refusal = Refusal(Reason.OPENMP, "it is part of an OpenMP construct", loc)
-            while enclosing and enclosing[-1].end <= tokens[number].start:
+            while enclosing and enclosing[-1].end <= starts[number]:
                 enclosing.pop()
             loop = SourceLoop(
                 number=len(self.loops),
@@ -129,8 +139,8 @@ class _Finder:
                 function=function,
                 parent=enclosing[-1].number if enclosing else None,
                 depth=len(enclosing),
-                start=tokens[self._prefix(number)].start,
-                end=tokens[max(end - 1, number)].end,
+                start=starts[self._prefix(number)],
+                end=self._source.ends[max(end - 1, number)],
                 body_span=(first, last),
                 refusal=refusal,
                 counts=self._counts(number, end),
@@ -146,9 +156,9 @@ class _Finder:
 
     def _counts(self, keyword: int, end: int) -> bool:
         """A `for` with a comparison and a step does. So does a test of a variable that changes by one step alone."""
-        tokens, partner = self._source.tokens, self._source.partner
+        all_words, partner = self._source.words, self._source.partner
         opener = partner.get(end - 2, 0) if self._word(keyword) == "do" else keyword + 1
-        header = [token.text for token in tokens[opener + 1 : partner.get(opener, 0)]]
+        header = all_words[opener + 1 : partner.get(opener, 0)]
         if self._word(keyword) == "for" and ";" in header:
             if header[-1] != ";" and not _COMPARISONS.isdisjoint(header):
                 return True
@@ -156,11 +166,13 @@ class _Finder:
             header = header[header.index(";") + 1 :]
         if header[:1] in (["*"], [";"]):
             return False
-        words = [token.text for token in tokens[opener if self._word(keyword) == "for" else keyword : end]]
+        words = all_words[opener if self._word(keyword) == "for" else keyword : end]
         changes = Counter[str]()
+        tested = set(filter(is_name, header[:4]))
         for before, word, after in zip(words, words[1:], words[2:], strict=False):
-            changes[word] += (before in ("++", "--") or after in ("++", "--", "+=", "-=")) + 2 * (after == "=")
-        return any(changes[word] == 1 for word in header[:4] if is_name(word))
+            if word in tested:
+                changes[word] += (before in ("++", "--") or after in ("++", "--", "+=", "-=")) + 2 * (after == "=")
+        return 1 in changes.values()
 
     def _is_named(self, keyword: int, end: int) -> bool:
         """In C2y's `rows: for (...) ... continue rows;` nothing may come between the label and the loop."""
@@ -181,7 +193,7 @@ class _Finder:
             opener = self._source.partner.get(number - 1, 0)
             if before.startswith("#"):
                 number -= 1
-                first = number if _LOOP_PRAGMA.match(before) else first
+                first = number if re.match(_LOOP_PRAGMA, before) else first
             elif before == "]" and self._word(opener + 1) == "[":
                 first = number = opener
             elif before == ")" and self._word(opener - 1) in _ATTRIBUTES and self._word(opener - 2) != ":":

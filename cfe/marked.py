@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 from xcc.cfe.loops import SourceLoop
-from xcc.cfe.tokens import LINE_MARKER, Source
+from xcc.cfe.tokens import LINE_MARKER, Source, line_starts
 
 BEGIN, END = "__xcc_begin", "__xcc_end"
 
@@ -22,12 +22,12 @@ FLAGS = ("-debug-info-kind=constructor", "-dwarf-version=5", "-disable-llvm-pass
 _PREAMBLE = f'# 2 "xcc" 3\nvoid {BEGIN}(int); void {END}(int);\n'
 
 _POSITION = re.compile(r"__builtin_(LINE|COLUMN|FILE|FILE_NAME)\b")
-_RAW_STRING = re.compile(r"""\b(u8|[uUL])?R"[^\s()]{0,16}\([^"]*\n# """)
+_RAW_STRING = r"""\b(u8|[uUL])?R"[^\s()]{0,16}\([^"]*\n# """
 
 
 def depends_on_lines(text: str) -> bool:
     """Whether the copy would differ: in those builtins, or in a raw string with a line like a line marker."""
-    return bool(_POSITION.search(text) or ('R"' in text and _RAW_STRING.search(text)))
+    return bool(_POSITION.search(text) or ('R"' in text and re.search(_RAW_STRING, text)))
 
 
 class MarkedCopy:
@@ -46,7 +46,7 @@ class MarkedCopy:
             done, added = offset, added + len(text)
             self._resumes.append((offset + added, offset))
         self.text = "".join([*pieces, blanked[done:]])
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
+        self._line_starts = line_starts(self.text)
 
     def source_offset(self, line: int, column: int) -> int | None:
         """Where a debug location is in the preprocessed source."""

@@ -30,7 +30,7 @@ def find_runs(source: Source, loops: Sequence[SourceLoop]) -> list[Run]:
     runs: list[Run] = []
     number = len(loops)
     for name, (first, last) in function_bodies(source):
-        calls = {source.tokens[at].start: at for at in range(first, last) if source.word(at) in callees}
+        calls = {source.starts[at]: at for at in source.numbers_of(callees, first, last)}
         starts = {*calls, *(loop.start for loop in loops if loop.body_span == (first, last))}
         taken: set[int] = set()
         for start in sorted(starts):
@@ -43,7 +43,7 @@ def find_runs(source: Source, loops: Sequence[SourceLoop]) -> list[Run]:
                 if item is None or not item.is_legible:
                     break
                 run.append(item)
-                start = source.tokens[(source.token_at(item.end - 1) or 0) + 1].start
+                start = source.starts[(source.token_at(item.end - 1) or 0) + 1]
             if len(run) > 1 and _is_in_block(source, run[0].start, first):
                 runs.append(tuple(_numbered(run, number)))
                 number += len(run)
@@ -67,5 +67,5 @@ def _call(source: Source, name: int, function: str, body_span: tuple[int, int]) 
     closing = source.partner.get(name + 1, 0) if source.word(name + 1) == "(" else 0
     if not closing or source.word(closing + 1) != ";" or any(source.word(at) == "{" for at in range(name, closing)):
         return None
-    start, end = source.tokens[name].start, source.tokens[closing + 1].end
+    start, end = source.starts[name], source.ends[closing + 1]
     return SourceLoop(-1, source.locate(start), function, None, 0, start, end, body_span, None)

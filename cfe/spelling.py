@@ -27,9 +27,9 @@ def spell_access(source: Source, offset: int) -> tuple[int, str]:
         number += word in _STEPS
         is_member = source.word(number - 1) in (".", "->")
         first, last = (_start(source, number), number) if is_member else (number, _end(source, number))
-    text = " ".join(source.text[source.tokens[first].start : source.tokens[last].end].split())
+    text = " ".join(source.text[source.starts[first] : source.ends[last]].split())
     text = text.encode("latin-1").decode(errors="replace")
-    return source.tokens[first].start, text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+    return source.starts[first], text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
 
 
 def operator_on(source: Source, name: int) -> str:
@@ -84,4 +84,4 @@ def _end(source: Source, number: int) -> int:
         elif follower in _STEPS:
             number += 1
         else:
-            return min(number, len(source.tokens) - 1)
+            return min(number, len(source.words) - 1)

@@ -8,28 +8,34 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Container, Iterable, Iterator
+from functools import cache, cached_property
+from itertools import accumulate, compress, count
+from operator import add, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from xcc.ir.records import dataclass
 from xcc.ir.verdict import Loc
 
-LINE_MARKER = re.compile(r'^# *(?:line +)?(\d+) "((?:[^"\\\n]|\\.)*)"([ \d]*)$', re.MULTILINE)
+# A pattern that begins with a literal is searched for far more quickly than one that begins with `^`.
+LINE_MARKER = re.compile(r'#(?<![^\n]#) *(?:line +)?(\d+) "((?:[^"\\\n]++|\\.)*)"([ \d]*)$', re.MULTILINE)
+# What lies before a token, and the token. The first choice of each is the commonest, and is there only for speed.
 _TOKEN = re.compile(
-    r"""\s{0,80}+ (?P<plain> [A-Za-z_]\w*+(?![$"'\\\x80-\xff]) | [(),;{}\[\]] )  # most are, so this is only for speed
-      | (?P<comment> /\*[\s\S]*?(?:\*/|\Z) | //(?![*])[^\n]* )
-      | (?P<directive> ^[ \t]*\#[^\n]* )
-      | (?:u8|[uUL])?R"(?P<fence>[^\s()\\"]{0,16})\([\s\S]*?\)(?P=fence)"
-      | (?:u8|[uUL])?(?: "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' )
-      | \.?\d(?:[eEpP][+-]|'\w|[\w.])*
-      | (?:[\w$\x80-\xff]|\\[uU])+
-      | <% | %> | <: | :> | -> | \+\+ | -- | <<= | >>= | << | >> | && | \|\| | [-+*/%&|^<>=!]= | \S""",
+    r"""( \ ?+ (?=[^\s\#/])
+        | (?: (?!^[ \t]*\#) [^\S\n]++ | \n++ | /\*[\s\S]*?(?:\*/|\Z) | //(?![*])[^\n]* )* )
+        ( [(),;{}\[\]] | [A-Za-z_]\w*+(?![$"'\\\x80-\xff])
+        | ^[ \t]*\#[^\n]*
+        | (?:u8|[uUL])?R"([^\s()\\"]{0,16})\([\s\S]*?\)\3"
+        | (?:u8|[uUL])?(?: "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' )
+        | \.?\d(?:[eEpP][+-]|'\w|[\w.])*
+        | (?:[\w$\x80-\xff]|\\[uU])+
+        | <% | %> | <: | :> | -> | \+\+ | -- | <<= | >>= | << | >> | && | \|\| | [-+*/%&|^<>=!]= | \S | \Z )""",
     re.VERBOSE | re.MULTILINE | re.ASCII,
 )
+# The numbers that open an initialiser, or its rows of numbers. They may be millions, and say nothing about loops.
+_NUMBERS = r"(?:\s*+-?\.?\d[\w.]*+\s*+(?:,|(?=\})))"
+_TABLE = re.compile(rf"\{{(?:{_NUMBERS}|\s*+\{{{_NUMBERS}++\s*+\}}\s*+,){{16,}}+", re.ASCII)
 ASM_KEYWORDS = ("asm", "__asm", "__asm__")
 _DIGRAPHS = {"<%": "{", "%>": "}", "<:": "[", ":>": "]"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -43,12 +49,12 @@ class Token(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Stretch:
-    """Text from `start` to the next line marker comes from `file`, beginning at `line`."""
+class Stretch(NamedTuple):
+    """The text between two line markers, which comes from one file and begins at `line`."""
 
     start: int
-    file: str
+    end: int
+    quoted_file: str
     line: int
     system: bool
 
@@ -57,6 +63,7 @@ def is_name(text: str) -> bool:
     return (text[0].isalpha() or text[0] in "_$" or text[0] >= "\x80") and text[-1] not in "\"'"
 
 
+@cache
 def _file_name(quoted: str) -> str:
     def unescape(match: re.Match[str]) -> str:
         code = match[1]
@@ -65,81 +72,108 @@ def _file_name(quoted: str) -> str:
     return os.fsdecode(re.sub(r"\\([0-3][0-7][0-7]|[^0-9])", unescape, quoted).encode("latin-1"))
 
 
+def _cut(text: str, offset: int) -> tuple[list[str], list[int], list[int]]:
+    """The words of a text that lies at `offset`, their starts and their ends. Python takes no step for each."""
+    parts = _TOKEN.split(text)
+    del parts[::4], parts[2::3]  # nothing lies between two matches, and the fence of a raw string is part of it
+    while parts and not parts[-1]:
+        del parts[-2:]
+    words, bounds = parts[1::2], list(accumulate(map(len, parts), initial=offset))
+    if "#" in text or any(digraph in text for digraph in _DIGRAPHS):
+        words = [_DIGRAPHS.get(word) or word.strip(" \t\r") for word in words]
+    return words, bounds[1::2], bounds[2::2]
+
+
 def scan(text: str, start: int, end: int) -> list[Token]:
-    tokens = []
-    for match in _TOKEN.finditer(text, start, end):
-        if word := match[1]:
-            tokens.append(tuple.__new__(Token, (sys.intern(word), match.start(1), match.end())))
-        elif match["comment"] is None:
-            tokens.append(Token(_DIGRAPHS.get(match[0], sys.intern(match[0].strip())), *match.span()))
-    return tokens
+    return list(map(Token, *_cut(text[start:end], start)))
+
+
+def line_starts(text: str) -> list[int]:
+    return list(map(add, accumulate(map(len, text.split("\n")[:-1]), initial=0), count()))
+
+
+def stretches(text: str) -> Iterator[Stretch]:
+    start, file, line, flags = 0, "", "1", ""
+    for marker in LINE_MARKER.finditer(text):
+        yield Stretch(start, marker.start(), file, int(line), "3" in flags)
+        start, (line, file, flags) = marker.end() + 1, marker.groups()
+    yield Stretch(start, len(text), file, int(line), "3" in flags)
 
 
 class Source:
-    """One preprocessed translation unit."""
+    """One preprocessed translation unit. A token's number is its place in `words`, `starts` and `ends`."""
 
     def __init__(self, preprocessed: bytes) -> None:
         self.text = preprocessed.decode("latin-1")
-        self.tokens: list[Token] = []
-        self._stretches = [_Stretch(0, "", 1, system=False)]
-        self._originals: dict[str, list[str]] = {}
+        self.words: list[str] = []
+        self.starts: list[int] = []
+        self.ends: list[int] = []
+        self._stretches = list(stretches(self.text))
+        self._originals: dict[str, list[bytes]] = {}
         self._columns: dict[int, dict[int, int]] = {}
         self._bodies: dict[tuple[int, int], set[str]] = {}
-        for marker in LINE_MARKER.finditer(self.text):
-            self._scan_stretch(marker.start())
-            system = "3" in marker[3].split()
-            self._stretches.append(_Stretch(marker.end() + 1, _file_name(marker[2]), int(marker[1]), system))
-        self._scan_stretch(len(self.text))
-        self._starts = [token.start for token in self.tokens]
+        for stretch in self._stretches:
+            if not stretch.system and stretch.start < stretch.end:
+                text = _TABLE.sub(lambda table: "{".ljust(len(table[0])), self.text[stretch.start : stretch.end])
+                words, starts, ends = _cut(text, stretch.start)
+                self.words += words
+                self.starts += starts
+                self.ends += ends
 
-    def _scan_stretch(self, end: int) -> None:
-        if not self._stretches[-1].system:
-            self.tokens += scan(self.text, self._stretches[-1].start, end)
+    @cached_property
+    def tokens(self) -> list[Token]:
+        """Slow to make for a large file."""
+        return list(map(Token, self.words, self.starts, self.ends))
+
+    def numbers_of(self, wanted: Container[str], first: int = 0, end: int | None = None) -> Iterator[int]:
+        """The tokens that are among `wanted`."""
+        return compress(count(first), map(wanted.__contains__, self.words[first:end]))
 
     @cached_property
     def partner(self) -> dict[int, int]:
         """For each bracket that has one, the number of the token that matches it."""
         partner: dict[int, int] = {}
         opened: list[int] = []
-        for number, token in enumerate(self.tokens):
-            if token.text in _CLOSERS:
+        words = self.words
+        for number in self.numbers_of({*_CLOSERS, *_CLOSERS.values()}):
+            if words[number] in _CLOSERS:
                 opened.append(number)
-            elif opened and token.text == _CLOSERS[self.tokens[opened[-1]].text]:
+            elif opened and words[number] == _CLOSERS[words[opened[-1]]]:
                 partner[number] = opened[-1]
                 partner[opened.pop()] = number
         return partner
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+        return line_starts(self.text)
 
     @property
     def user_files(self) -> list[str]:
-        return list(dict.fromkeys(stretch.file for stretch in self._stretches if not stretch.system))
+        return list(dict.fromkeys(_file_name(it.quoted_file) for it in self._stretches if not it.system))
 
     def word(self, number: int) -> str:
         """The text of a token, or nothing beyond either end."""
-        return self.tokens[number].text if 0 <= number < len(self.tokens) else ""
+        return self.words[number] if 0 <= number < len(self.words) else ""
 
     def token_at(self, offset: int) -> int | None:
-        number = bisect_right(self._starts, offset) - 1
-        return number if number >= 0 and offset < self.tokens[number].end else None
+        number = bisect_right(self.starts, offset) - 1
+        return number if number >= 0 and offset < self.ends[number] else None
 
     def words_between(self, start: int, end: int) -> set[str]:
         """The tokens between two offsets."""
-        return {token.text for token in self.tokens[bisect_left(self._starts, start) : bisect_left(self._starts, end)]}
+        return set(self.words[bisect_left(self.starts, start) : bisect_left(self.starts, end)])
 
     def words_of_body(self, span: tuple[int, int]) -> set[str]:
         """The tokens between two token numbers. The answer is kept: each loop of a function asks."""
         if span not in self._bodies:
-            self._bodies[span] = {token.text for token in self.tokens[span[0] : span[1]]}
+            self._bodies[span] = set(self.words[span[0] : span[1]])
         return self._bodies[span]
 
     def position(self, offset: int) -> tuple[str, int]:
         """The user's file and line for an offset."""
-        stretch = self._stretches[bisect_right(self._stretches, offset, key=lambda s: s.start) - 1]
+        stretch = self._stretches[bisect_right(self._stretches, offset, key=itemgetter(0)) - 1]
         lines = bisect_right(self.line_starts, offset) - bisect_right(self.line_starts, stretch.start)
-        return stretch.file, stretch.line + lines
+        return _file_name(stretch.quoted_file), stretch.line + lines
 
     def line_marker(self, offset: int) -> str:
         """A directive that says that the next line is the one at `offset`."""
@@ -156,10 +190,10 @@ class Source:
             ):  # an `asm` may bind a global to a register
                 is_label = self.word(self.partner.get(start, 0) - 1) in ASM_KEYWORDS
                 start = self.partner.get(start, start) - 1 if self.word(start) == ")" and not is_label else start - 1
-            for number in (at for at in range(max(start, 0), last) if self.word(at) == "register"):
+            for number in self.numbers_of({"register"}, max(start, 0), last):
                 opens = self.word(number - 1) in ("{", "}", ";", "(", ")", ",")
                 has_no_type = self.word(number + 1) == "*" or self.word(number + 2) in (";", ",", "=", "[", ")")
-                found[self.tokens[number].start] = ("int" if opens and has_no_type else "").ljust(len("register"))
+                found[self.starts[number]] = ("int" if opens and has_no_type else "").ljust(len("register"))
         return sorted(found.items())
 
     def locate(self, offset: int) -> Loc:
@@ -175,9 +209,9 @@ class Source:
                 data = Path(file).read_bytes() if Path(file).is_file() else b""
             except (OSError, ValueError):  # a #line directive may name anything
                 data = b""
-            self._originals[file] = [text.decode("latin-1") for text in data.splitlines()]
+            self._originals[file] = data.splitlines()
         lines = self._originals[file]
-        return lines[line - 1] if 0 < line <= len(lines) else ""
+        return lines[line - 1].decode("latin-1") if 0 < line <= len(lines) else ""
 
     def _align(self, line_start: int, original: str) -> dict[int, int]:
         """The original column of each token of a line, by its offset.
@@ -186,20 +220,22 @@ class Source:
         column of its name.
         """
         line_end = self.text.find("\n", line_start)
-        mine = scan(self.text, line_start, line_end if line_end >= 0 else len(self.text))
-        theirs = scan(original, 3 if original.startswith("\xef\xbb\xbf") else 0, len(original))
-        if mine and mine[0].text.startswith("#"):  # the words of a pragma
-            mine = scan(self.text, self.text.index("#", line_start) + 1, mine[0].end)
-            theirs = scan(original, original.find("#") + 1, len(original))
+        line = self.text[line_start : line_end if line_end >= 0 else None]
+        if original.replace("\t", " ").startswith(line):
+            return {}
+        is_pragma = line.lstrip().startswith("#")
+        skip = line.index("#") + 1 if is_pragma else 0
+        their_skip = original.find("#") + 1 if is_pragma else 3 * original.startswith("\xef\xbb\xbf")
+        mine, offsets, _ = _cut(line[skip:], line_start + skip)
+        theirs, columns, _ = _cut(original[their_skip:], their_skip + 1)
         if not theirs or len(mine) > _LONGEST_ALIGNED_LINE:
             return {}
-        if [token.text for token in mine] == [token.text for token in theirs]:
-            return {token.start: other.start + 1 for token, other in zip(mine, theirs, strict=True)}
+        if mine == theirs:
+            return dict(zip(offsets, columns, strict=True))
         from difflib import SequenceMatcher  # slow to import
 
-        matcher = SequenceMatcher(None, [t.text for t in mine], [t.text for t in theirs], autojunk=False)
-        columns = {}
-        for kind, first, last, other, _ in matcher.get_opcodes():
-            for step, token in enumerate(mine[first:last]):
-                columns[token.start] = theirs[min(other + step * (kind == "equal"), len(theirs) - 1)].start + 1
-        return columns
+        return {
+            offsets[at]: columns[min(other + (at - first) * (kind == "equal"), len(theirs) - 1)]
+            for kind, first, last, other, _ in SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
+            for at in range(first, last)
+        }

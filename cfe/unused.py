@@ -23,15 +23,16 @@ def are_all_unused(source: Source, loops: Sequence[SourceLoop]) -> bool:
         start = first
         while start > done and source.word(start - 1) != ";":
             start -= 1
-        head = [token.text for token in source.tokens[start:first]]
+        head = source.words[start:first]
         if "static" in head and "=" not in head and source.word(first - 1) == ")" and _KEEPS.isdisjoint(head):
             optional.setdefault(name, []).append((first, last))
-            named.update(token.text.strip('"') for token in source.tokens[done:start])
+            named.update(source.words[done:start])
             named.update(word for word in head if word != name)
         else:
-            named.update(token.text.strip('"') for token in source.tokens[done:last])
+            named.update(source.words[done:last])
         done = last + 1
-    named.update(token.text.strip('"') for token in source.tokens[done:])
+    named.update(source.words[done:])
+    named = {word.strip('"') for word in named}
     while used := named & optional.keys():
         for span in [span for name in used for span in optional.pop(name)]:
             named |= source.words_of_body(span)

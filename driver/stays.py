@@ -20,7 +20,7 @@ _HOPELESS = frozenset(
     | {Reason.IRREGULAR_CONTROL, Reason.TOO_LARGE, Reason.BUDGET, Reason.UNUSED_CODE, Reason.INTERNAL_ERROR}
 )
 # If a stay were inlined into the caller of one, a jump out of a signal handler would not close it.
-_SET_JUMPS = ("setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "__builtin_setjmp")
+_SET_JUMPS = frozenset({"setjmp", "_setjmp", "sigsetjmp", "__sigsetjmp", "__builtin_setjmp"})
 _LARGEST_IN_DOUBT = 600  # instructions, where only a constant condition could rule out an unknown call
 _MOST_TRIED = 64  # statements in one file
 _MOST_STEPS = 36_000  # of the front end, for them all
@@ -47,7 +47,7 @@ class StayFinder:
 
     def stays(self, runs: Sequence[Run]) -> Iterator[tuple[Run, Stay]]:
         """None lies within another, or within a loop that has device kernels."""
-        if not self._kernels or any(token.text in _SET_JUMPS for token in self._source.tokens):
+        if not self._kernels or not _SET_JUMPS.isdisjoint(self._source.words):
             return
         taken = [(loop.start, loop.end) for loop in self._kernels]
         singles = ((loop,) for loop in self._loops)
