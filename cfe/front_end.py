@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 from xcc.cfe.library import is_used_by_launches
 from xcc.cfe.llvm_module import Module
 from xcc.cfe.llvm_syntax import Instruction, UnreadableError
 from xcc.cfe.locals import Locals, Program
-from xcc.cfe.loops import SourceLoop
+from xcc.cfe.loops import SourceLoop, function_bodies
 from xcc.cfe.marked import BEGIN, FLAGS, MarkedCopy, depends_on_lines
 from xcc.cfe.outlook import Outlook, Scout
 from xcc.cfe.region import FileFacts, extract_region, extract_whole
@@ -52,17 +53,18 @@ class FrontEnd:
         self._under_launches = self._module.reached_from(is_used_by_launches)
         is_at_risk = self.target.arch == "aarch64" and options.vectorises and not options.fast_math
         self._split_sums = SplitSums(source, to_llvm) if is_at_risk else None
+        self._scout = Scout(self._module, lambda place: self._site(Instruction("br", metadata={"dbg": place})).loc)
         self._file = FileFacts(
             program=Program(self._module),
             fuses=self.target.arch == "aarch64" or bool(self.target.features & _FUSING),
             is_split_sum=self._is_split_sum,
             fast_math=options.fast_math,
+            pointer_targets=self._scout.pointer_targets,
             site=self._site,
             hidden_names=frozenset(_ASM_LABEL.findall(source.text)) | self._block_scope_externs(),
             source=source,
             count_steps=self._count_steps,
         )
-        self._scout = Scout(self._module, lambda place: self._site(Instruction("br", metadata={"dbg": place})).loc)
         self.instructions = self._module.total_size
         self.steps = 0  # instructions converted so far
 
@@ -128,14 +130,10 @@ class FrontEnd:
         return "register" in words and not words.isdisjoint(ASM_KEYWORDS)
 
     def _block_scope_externs(self) -> frozenset[str]:
-        names = set()
-        depth = 0
-        declaring = False
-        for token in self._source.tokens:
-            depth += (token.text == "{") - (token.text == "}")
-            declaring = (declaring or (depth > 0 and token.text == "extern")) and token.text != ";"
-            if declaring and is_name(token.text):
-                names.add(token.text)
+        source, names = self._source, set[str]()
+        for _, span in function_bodies(source):
+            for at in source.numbers_of({"extern"}, *span):
+                names.update(filter(is_name, takewhile(";".__ne__, map(source.word, range(at, span[1])))))
         return frozenset(names)
 
     def _site(self, instruction: Instruction) -> Site:

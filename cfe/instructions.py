@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Protocol
 
 from xcc.cfe import arithmetic, library, platforms, split_sums
@@ -51,6 +52,9 @@ class Surroundings(Protocol):
     fast_math: bool
 
     def site(self, instruction: Instruction) -> Site: ...
+    def pointer_targets(self, call: Instruction) -> Sequence[str]:
+        """The functions of the file that are worth testing the call's pointer against."""
+
     def is_split_sum(self, instruction: Instruction) -> bool: ...
     def global_address(self, name: str, *, is_outermost: bool) -> Expr: ...
     def outer_value(self, name: str) -> Expr:
@@ -90,6 +94,7 @@ class Converter(ABC):
         self._names = around.names
         self._values: dict[str, Scalars] = {}
         self._out: list[Stmt] = []
+        self._needless_loads = frozenset[Instruction]()  # of the block at hand
 
     @abstractmethod
     def _incoming(self, phi: Instruction) -> list[Var]: ...
@@ -111,7 +116,7 @@ class Converter(ABC):
         leaves = leaves_of(value.type)
         if value.local:
             if self.is_outermost and value.local not in self._values:
-                return (self._around.outer_value(value.local),)
+                self._values[value.local] = (self._around.outer_value(value.local),)
             return self._values[value.local]
         if isinstance(value.what, GlobalAddress):
             return (
@@ -122,6 +127,8 @@ class Converter(ABC):
         return tuple(const(leaf, int.from_bytes(value.what[at : at + leaf.size], "little")) for at, leaf in leaves)
 
     def _scalar(self, value: Value) -> Expr:
+        if value.type.scalar and (known := self._values.get(value.local)):
+            return known[0]
         scalars = self._scalars(value)
         if value.type.scalar is None:
             raise Refuse(Reason.UNSUPPORTED, "it computes with vectors, or with integers of an unusual width")
@@ -152,7 +159,7 @@ class Converter(ABC):
 
     def _instruction(self, it: Instruction) -> None:
         opcode, operands = it.opcode, it.operands
-        if not self._around.fast_math and not _INEXACT_FLAGS.isdisjoint(it.words):
+        if it.words and not self._around.fast_math and not _INEXACT_FLAGS.isdisjoint(it.words):
             raise Refuse(Reason.UNSUPPORTED, "a flag or a pragma lets clang change its floating-point results")
         if opcode in ("load", "store"):
             self._access(it)
@@ -204,13 +211,23 @@ class Converter(ABC):
         pointer = it.operands[-1]
         address = self._scalar(pointer)
         if pointer.local in self.facts.plain and isinstance(address, Var):
-            if it.opcode == "load":
+            if it in self._needless_loads:
+                self._values[it.result] = (address,)
+            elif it.opcode == "load":
                 self._define(it, address)
             else:
                 self._out.append(Assign(address, self._scalar(it.operands[0])))
             return
         site = self._around.site(it)
-        leaves = leaves_of(it.type if it.opcode == "load" else it.operands[0].type)
+        kind = it.type if it.opcode == "load" else it.operands[0].type
+        if kind.scalar and kind.scalar is not Type.I1:  # as below, but most are, and this is quicker
+            if it.opcode == "load":
+                self._values[it.result] = (var := self._names.var("", kind.scalar),)
+                self._out.append(Load(var, address, site))
+            else:
+                self._out.append(Store(address, self._scalar(it.operands[0]), site))
+            return
+        leaves = leaves_of(kind)
         if any(leaf is Type.I1 for _, leaf in leaves):
             raise self._unknown(it)
         if it.opcode == "load":
@@ -224,9 +241,9 @@ class Converter(ABC):
         address = self._scalar(it.operands[0])
         kind = Layout("array", 0, 1, element=it.type)
         for operand in it.operands[1:]:
-            if operand.number is not None:
-                distance, kind = kind.member(operand.number)
-                address = offset(address, distance)
+            if (number := operand.number) is not None:
+                distance, kind = kind.member(number)
+                address = offset(address, distance) if distance else address
             elif kind.element:
                 kind = kind.element
                 step = op(Opcode.MUL, to_i64(self._scalar(operand)), i64(kind.size), nsw="inbounds" in it.words)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import islice
 
 from xcc.cfe.instructions import Converter, Surroundings
 from xcc.cfe.llvm_module import BasicBlock
 from xcc.cfe.llvm_syntax import Instruction
-from xcc.cfe.locals import Locals, has_final_body
+from xcc.cfe.locals import Locals
+from xcc.cfe.outlook import UNKNOWN_TARGET
 from xcc.cfe.platforms import ASSERTION_FAILURES, WINDOWS_ASSERTIONS
 from xcc.cfe.structure import Graph
 from xcc.ir.build import any_of, const, i64, op
@@ -37,7 +37,6 @@ from xcc.ir.walk import statements
 
 Goto = Callable[[BasicBlock], Body]
 
-_MOST_POINTER_TARGETS = 8
 _MOST_ARMS = 64
 
 
@@ -93,17 +92,17 @@ class Frame(Converter):
     def _targets(self, block: BasicBlock) -> list[BasicBlock]:
         """One for each label of the terminator; a jump to a bare `unreachable` is never taken."""
         found = [self.facts.function.blocks[label] for label in block.instructions[-1].labels]
+        if len(found) < 2:
+            return found
         possible = [target for target in found if target.instructions[0].opcode != "unreachable"]
         return [target if target in possible else possible[-1] for target in found] if possible else found
 
     def _threaded(self, block: BasicBlock, target: BasicBlock) -> list[BasicBlock]:
         """Where an edge really leads. For `a && b` in a loop's condition clang branches on a phi."""
+        if target.instructions[0].opcode != "phi" or target not in self._blocks:
+            return [target]
         phi, *rest = target.instructions
-        if (
-            target not in self._blocks
-            or phi.opcode != "phi"
-            or [use for use, _, _ in self.facts.uses[phi.result]] != rest
-        ):
+        if [use for use, _, _ in self.facts.uses[phi.result]] != rest:
             return [target]
         onward = self._targets(target)
         if rest[0].opcode != "br" or any(to.instructions[0].opcode == "phi" for to in onward):
@@ -124,8 +123,7 @@ class Frame(Converter):
         """The blocks from which every path ends in a call that does not return."""
         fatal: set[BasicBlock] = set()
         for block in reversed(self.graph.order):
-            targets = self._targets(block)
-            if self._ends_program(block) or (targets and fatal.issuperset(targets)):
+            if self._ends_program(block) or (fatal and (targets := self._targets(block)) and fatal.issuperset(targets)):
                 fatal.add(block)
         return fatal
 
@@ -136,19 +134,19 @@ class Frame(Converter):
             return (self._fatal_leave(block),)
         self._around.spend(len(block.instructions))
         out = self._out = list(self._around.markers(self.facts, block))
-        for instruction in block.instructions:
-            try:
-                if instruction is block.instructions[0]:
-                    self._begin_scopes(block)
-                if instruction is not block.instructions[-1]:
-                    self._instruction(instruction)
-                    continue
-                jump = self._terminator(block, instruction)
-            except Refuse as refuse:
-                if refuse.refusal.reason is Reason.TOO_LARGE:  # other refusals end only their own path
-                    raise
-                refusal = refuse.refusal
-                return (*out, Leave(Refusal(refusal.reason, refusal.text, self._around.site(instruction).loc)))
+        self._needless_loads = self.facts.needless_loads(block)
+        self._begin_scopes(block)
+        *rest, last = block.instructions
+        instruction = last
+        try:
+            for instruction in rest:
+                self._instruction(instruction)
+            jump = self._terminator(block, instruction := last)
+        except Refuse as refuse:
+            if refuse.refusal.reason is Reason.TOO_LARGE:  # other refusals end only their own path
+                raise
+            refusal = refuse.refusal
+            return (*out, Leave(Refusal(refusal.reason, refusal.text, self._around.site(instruction).loc)))
         return (*out, *jump(goto))
 
     def _fatal_leave(self, block: BasicBlock) -> Leave:
@@ -239,16 +237,11 @@ class Frame(Converter):
 
     # Calls to functions of the file
 
-    def _fits(self, name: str, call: Instruction) -> bool:
-        function = self._module.function(name)
-        given = [(value.type, value.copied) for value in call.operands[:-1]]
-        wanted = [(value.type, value.copied) for value in function.parameters if value.local != "..."]
-        return function.returns == call.type and given == wanted and len(wanted) == len(function.parameters)
-
     def _inlined(self, name: str, call: Instruction, results: tuple[Var, ...]) -> Body:
         if name in self._callers:
             raise Refuse(Reason.RECURSION, f"it calls `{name}`, which is recursive")
-        if not self._fits(name, call) or self._module.features(name) != self._module.features(self._callers[0]):
+        module = self._module
+        if not module.signature(name).fits(call) or module.features(name) != module.features(self._callers[0]):
             raise Refuse(Reason.UNKNOWN_CALL, f"it calls `{name}`, which is variadic or has another type or target")
         self._around.spend(self._module.size(name) // 8)  # also for what is read but never converted
         facts = self._around.program.locals(name)
@@ -274,15 +267,10 @@ class Frame(Converter):
 
     def _call_through_pointer(self, it: Instruction) -> None:
         """Tests the pointer against the functions of this file that it could hold."""
-        unknown = Refuse(Reason.UNKNOWN_CALL, "it calls through a pointer, to a function that is not known")
+        unknown = Refuse(Reason.UNKNOWN_CALL, UNKNOWN_TARGET)
         pointer, results = self._scalar(it.operands[-1]), self._fresh(it.type)
-        module, known = self._module, self._around.program.pointer_targets
-        signature = (it.type, *((value.type, value.copied) for value in it.operands[:-1]))
-        if signature not in known:  # a large file has thousands of such calls, and of such functions
-            fitting = (name for name in module.address_taken if has_final_body(module, name) and self._fits(name, it))
-            known[signature] = list(islice(fitting, _MOST_POINTER_TARGETS))
         arms = []
-        for name in known[signature]:
+        for name in self._around.pointer_targets(it):
             try:
                 address = self._around.global_address(name, is_outermost=self.is_outermost)
                 body = self._inlined(name, it, results)

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 
-from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, plain_access, unquote
+from xcc.cfe.llvm_shapes import InstructionReader
+from xcc.cfe.llvm_syntax import Instruction, Layout, Line, Local, UnreadableError, Value, unquote
 from xcc.cfe.marked import BEGIN, END
 from xcc.ir.records import dataclass, field
 
@@ -20,6 +21,8 @@ _DECLARATION = re.compile(
     rf"(?:#dbg_declare\(|call void @llvm\.dbg\.declare\(metadata )ptr (%{NAME}), \D*(\d+).*?!DIExpression\(([^)]*)"
 )
 _OTHER_DEBUG = re.compile(r"#dbg_|(tail )?call void @llvm\.dbg\.")
+_PLAIN_STARTS = ("%", "store ", "br ")
+_POSITION = re.compile(r"\(line: (\d+)(?:, column: (\d+))?")
 _TERMINATORS = ("br", "switch", "ret", "unreachable", "unknown")
 _MARKER = re.compile(rf"call void @({BEGIN}|{END})\(i32 [a-z ]*(\d+)\)")
 
@@ -34,11 +37,21 @@ class BasicBlock:
     instructions: list[Instruction] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True)
+class Signature:
+    words: frozenset[str]  # linkage, attributes and the like
+    returns: Layout
+    parameters: list[Value]
+
+    def fits(self, call: Instruction) -> bool:
+        given = [(value.type, value.copied) for value in call.operands[:-1]]
+        wanted = [(value.type, value.copied) for value in self.parameters if value.local != "..."]
+        return self.returns == call.type and given == wanted and len(wanted) == len(self.parameters)
+
+
 @dataclass(slots=True, eq=False)
 class Function:
     name: str
-    words: list[str]  # linkage, attributes and the like
-    returns: Layout
     parameters: list[Value]
     blocks: dict[str, BasicBlock]
     # For the storage of each variable: its debug record, and the block of its declaration.
@@ -64,6 +77,8 @@ class Module:
         self._nodes = array("q", (match.end() for match in re.finditer(r"\n!\d+ = ", text)))
         self._headers = {unquote(match[3]): match for match in _FUNCTION.finditer(text)}
         self.features, self.size = cache(self._features), cache(self._size)
+        self.instruction = InstructionReader(self._named_type).read
+        self.signature, self.node_field = cache(self._signature), cache(self._node_field)
         self._layouts: dict[str, Layout] = {}
         self._functions: dict[str, Function] = {}
         self._variables: dict[str, GlobalVariable] = {}
@@ -133,7 +148,7 @@ class Module:
     @cached_property
     def address_taken(self) -> list[str]:
         """The functions defined here that a pointer may point to, as far as this file shows."""
-        named = {unquote(match[1]) for match in re.finditer(rf"(@{NAME})(?![-\w.$(])", self._text)}
+        named = set(map(unquote, set(re.findall(rf"@{NAME}(?![-\w.$(])", self._text))))
         return [name for name in self._headers if name in named and self.defines(name)]
 
     def has_variable(self, name: str) -> bool:
@@ -176,14 +191,15 @@ class Module:
         assert self._text.endswith(f"{reference} = ", 0, start)
         return self._text[start : self._text.index("\n", start)]
 
-    def node_field(self, reference: str, name: str) -> str:
+    def _node_field(self, reference: str, name: str) -> str:
         """A field of a debug record, without its quotes; empty if there is none."""
         match = re.search(rf'[( ]{name}: ("[^"]*"|[^,)]*)', self.node(reference))
         return "" if not match else unquote("!" + match[1]) if match[1].startswith('"') else match[1]
 
     def position(self, reference: str) -> tuple[int, int]:
         """The line and column of a debug location, or zeros."""
-        return int(self.node_field(reference, "line") or 0), int(self.node_field(reference, "column") or 0)
+        match = _POSITION.search(self.node(reference))
+        return (int(match[1]), int(match[2] or 0)) if match else (0, 0)
 
     def _line(self, text: str) -> Line:
         return Line(text, self._named_type)
@@ -229,25 +245,30 @@ class Module:
 
     def _size(self, name: str) -> int:
         """Roughly, the number of instructions of a definition."""
-        return self.body(name).count("\n")
+        start = self._headers[name].end()
+        return self._text.count("\n", start, self._text.index("\n}", start))
 
     @cached_property
     def total_size(self) -> int:
         return sum(map(self.size, filter(self.defines, self._headers)))
 
+    def _signature(self, name: str) -> Signature:
+        """Raises `UnreadableError` if it is beyond us."""
+        header = self._headers[name]
+        line = self._line(header[2])
+        words, returns = line.flags(), line.type()
+        line = self._line(header[4])
+        line.expect("(")
+        parameters = []
+        while not line.accept(")"):
+            parameters.append(Value(returns, Local("...")) if line.accept("...") else line.typed_value())
+            line.accept(",")
+        return Signature(frozenset(words), returns, parameters)
+
     def function(self, name: str) -> Function:
-        """A definition. Raises `UnreadableError` if its signature is beyond us."""
+        """A definition. Raises `UnreadableError` if it is beyond us."""
         if name not in self._functions:
-            header = self._headers[name]
-            line = self._line(header[2])
-            words, returns = line.flags(), line.type()
-            line = self._line(header[4])
-            line.expect("(")
-            parameters = []
-            while not line.accept(")"):
-                parameters.append(Value(returns, Local("...")) if line.accept("...") else line.typed_value())
-                line.accept(",")
-            function = Function(name, words, returns, parameters, {}, {}, {})
+            function = Function(name, self.signature(name).parameters, {}, {}, {})
             self._read_blocks(function)
             self._functions[name] = function
         return self._functions[name]
@@ -262,8 +283,8 @@ class Module:
         shared = set()
         block = None
         for text in map(str.strip, body.split("\n")):
-            if block and (access := plain_access(text)):
-                block.instructions.append(access)
+            if block and text.startswith(_PLAIN_STARTS):
+                block.instructions.append(self.instruction(text))
             elif label := _LABEL.match(text):
                 name = unquote("%" + label[1])
                 block = start(name, name)
@@ -280,7 +301,7 @@ class Module:
                 block.instructions.append(Instruction("br", labels=[name]))
                 block = function.marks[marker[1], int(marker[2])] = start(name, block.origin)
             elif not _OTHER_DEBUG.match(text):
-                block.instructions.append(self._line(text).instruction())
+                block.instructions.append(self.instruction(text))
         for name in shared:  # two variables that are both built in the place of the result
             del function.declared[name]
         ends = [block.instructions[-1] if block.instructions else None for block in function.blocks.values()]

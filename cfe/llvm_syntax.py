@@ -10,7 +10,6 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from functools import cache
 from itertools import pairwise
 
 from xcc.ir.nodes import Type
@@ -69,7 +68,7 @@ class GlobalAddress:
     offset: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Value:
     """An operand. Bytes are a constant as it lies in memory; None, one that has addresses in it."""
 
@@ -77,10 +76,10 @@ class Value:
     what: Local | GlobalAddress | bytes | None
     copied: Layout | None = None  # the type of a `byval` argument
     returned: Layout | None = None  # the type of an `sret` one
+    local: str = field(init=False, compare=False)  # its name, if it is one
 
-    @property
-    def local(self) -> str:
-        return self.what.name if isinstance(self.what, Local) else ""
+    def __post_init__(self) -> None:
+        self.local = self.what.name if isinstance(self.what, Local) else ""
 
     @property
     def number(self) -> int | None:
@@ -126,29 +125,6 @@ def _float_bytes(word: str, kind: Type) -> bytes:
         return struct.pack("<f", value)
     bits = int.from_bytes(wide, "little")
     return (bits >> 63 << 31 | 0xFF << 23 | (bits >> 29) & 0x7FFFFF).to_bytes(4, "little")
-
-
-_PLAIN_ACCESS = re.compile(
-    r"(?:%([\w.]+) = load (\w+)|store (\w+) %([\w.]+)), ptr %([\w.]+), align \d+(?:, !dbg (!\d+))?(?:, !tbaa (!\d+))?"
-)
-
-
-def plain_access(text: str) -> Instruction | None:
-    """What `Line.instruction` would give, if this is a load or a store of the commonest kind. Half of all lines are."""
-    if not (found := _PLAIN_ACCESS.fullmatch(text)):
-        return None
-    result, loaded, stored, value, address, place, tag = found.groups()
-    if (name := loaded or stored) not in _SCALARS:
-        return None
-    metadata = {key: node for key, node in (("dbg", place), ("tbaa", tag)) if node}
-    if loaded:
-        return Instruction("load", result, _SIMPLE_TYPES[name], [_named("ptr", address)], [], [], metadata)
-    return Instruction("store", "", VOID, [_named(name, value), _named("ptr", address)], [], [], metadata)
-
-
-@cache
-def _named(kind: str, name: str) -> Value:
-    return Value(_SIMPLE_TYPES[kind], Local(name))
 
 
 class Line:

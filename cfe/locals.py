@@ -17,7 +17,7 @@ _BOUND_HERE = frozenset({"internal", "dso_local", "hidden", "protected"})
 _MEMORY_INTRINSICS = ("llvm.memcpy.", "llvm.memmove.", "llvm.memset.")
 
 
-def _is_bound_here(module: Module, words: set[str]) -> bool:
+def _is_bound_here(module: Module, words: frozenset[str]) -> bool:
     """A Mach-O image calls its own definitions, though clang does not mark them so."""
     return bool(words & _BOUND_HERE) or (module.system == "macos" and "available_externally" not in words)
 
@@ -31,9 +31,10 @@ def has_final_body(module: Module, name: str) -> bool:
     if not module.defines(name) or "naked" in module.attributes(name).split():
         return False
     try:
-        words = set(module.function(name).words)
+        module.function(name)
     except UnreadableError:
         return False
+    words = module.signature(name).words
     if _is_bound_here(module, words):
         return not words & _REPLACEABLE
     return not (words & _REPLACEABLE or module.interposable or "noinline" in module.attributes(name).split())
@@ -41,7 +42,7 @@ def has_final_body(module: Module, name: str) -> bool:
 
 def may_run_twins(module: Module, name: str) -> bool:
     """Whether a call of `name` may run another object's copy of its loops, as that of an `inline` function may."""
-    words = set(module.function(name).words)
+    words = module.signature(name).words
     if _is_bound_here(module, words) and "available_externally" not in words:
         return False
     reached = module.reached_from(name.__eq__)
@@ -77,6 +78,7 @@ class Locals:
         self.plain = {name for name in self.storage if name in self.definitions and self._is_plain(name)}
         self._captured: dict[str, bool] = {}
         self.live_blocks = cache(self._live_blocks)
+        self.needless_loads = cache(self._needless_loads)
 
     def _is_plain(self, name: str) -> bool:
         kind = self.storage[name]
@@ -88,6 +90,26 @@ class Locals:
             )
             for use, at, _ in self.uses[name]
         )
+
+    def _needless_loads(self, block: BasicBlock) -> frozenset[Instruction]:
+        """The loads of plain variables that keep their values for as long as the results are in use."""
+        found = []
+        stored = set()
+        for it in reversed(block.instructions):
+            if it.opcode == "store":
+                stored.add(it.operands[1].local)
+            elif it.opcode == "load" and (name := it.operands[0].local) in self.plain and name not in stored:
+                found += [it] * self._ends_with(block, it.result)
+        return frozenset(found)
+
+    def _ends_with(self, block: BasicBlock, name: str) -> bool:
+        """Whether a value is used within its block alone. A member's address is only its base, plus a constant."""
+        for use, _, there in self.uses[name]:
+            if there is not block or use.opcode == "phi":
+                return False
+            if use.opcode == "getelementptr" and not self._ends_with(block, use.result):
+                return False
+        return True
 
     def captured(self, name: str) -> bool:
         """Whether the address `name`, a local object's or a parameter, may outlive its uses."""
@@ -147,7 +169,6 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._locals: dict[str, Locals] = {}
-        self.pointer_targets: dict[tuple[object, ...], list[str]] = {}  # by the types of a call
         self.direct_accesses = cache(self._direct_accesses)
 
     def locals(self, name: str) -> Locals:

@@ -6,13 +6,16 @@ That costs a twentieth of converting it. Nothing is proved from it: it only deci
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
+from itertools import islice
 
 from xcc.cfe.library import may_be_known
 from xcc.cfe.llvm_module import NAME, Module
-from xcc.cfe.llvm_syntax import unquote
+from xcc.cfe.llvm_syntax import Instruction, UnreadableError, unquote
+from xcc.cfe.locals import has_final_body
 from xcc.cfe.marked import BEGIN, END
+from xcc.cfe.platforms import WINDOWS_ASSERTIONS
 from xcc.ir.records import dataclass, field
 from xcc.ir.verdict import Loc, Reason, Refusal
 
@@ -30,6 +33,9 @@ _FIXED_COUNT = re.compile(
 )
 _OUTPUT = re.compile(r"print|put[sc]|flush|write|log|trace|debug")
 _LIBRARY_CALL = 60  # instructions
+_MOST_POINTER_TARGETS = 8
+
+UNKNOWN_TARGET = "it calls through a pointer, to a function that is not known"
 
 
 class Doubt(IntEnum):
@@ -38,6 +44,7 @@ class Doubt(IntEnum):
     NONE = 0
     SLIGHT = 1  # output or a call through a pointer, which a guard on `verbose` or on the pointer often rules out
     GRAVE = 2
+    DIRE = 3  # every pass does, unless some inner loop never runs
 
 
 @dataclass(slots=True)
@@ -71,21 +78,53 @@ class Scout:
         self._module, self._place = module, place
         self._functions: dict[str, Outlook] = {}
         self._blocks: dict[str, Outlook] = {}
+        self._targets: dict[tuple[object, ...], list[str]] = {}  # by the types of a call
+        self._known: dict[str, bool] = {}
 
     def loop(self, number: int) -> Outlook:
         blocks = self._module.loop_text(number).split("\n\n")
         walk = self._walk(blocks)
         outlook, places = walk.outlook, _places(blocks)
-        # The last jump back is the loop's own.
-        jumps = ((at, places.get(to, at + 1)) for at in range(len(blocks))[::-1] for to in _TARGET.findall(blocks[at]))
-        head = next((to for at, to in jumps if to <= at), None)
-        if head is not None and head not in walk.repeats and walk.barriers:
-            outlook.barrier = walk.barriers[0]
+        jumps = ((at, places.get(to, at + 1)) for at, text in enumerate(blocks) for to in _TARGET.findall(text))
+        heads = [to for at, to in jumps if to <= at]
+        head = heads[-1] if heads else None  # the last jump back is the loop's own
+        if head is not None and walk.barriers:
+            barred = set(heads) - walk.repeats
+            if head not in walk.repeats:
+                outlook.barrier = walk.barriers[0]
+            elif barred and head not in self._walk(blocks, barred).repeats:
+                outlook.doubt = Doubt.DIRE
         if walk.repeats - {head}:
             outlook.work = None
         if head == 1 and (fixed := _FIXED_COUNT.search("\n\n".join(blocks[:2]))):
             outlook.trips = int(fixed[4]) + (fixed[3] == "e") - int(fixed[1])
         return outlook
+
+    def pointer_targets(self, call: Instruction) -> list[str]:
+        """Of the first few functions that have the call's type and their address taken, those that a kernel may run."""
+        types = (call.type, *((value.type, value.copied) for value in call.operands[:-1]))
+        if types not in self._targets:  # a large file has thousands of such calls, and of such functions
+            module = self._module
+            fitting = islice((name for name in module.address_taken if self._fits(name, call)), _MOST_POINTER_TARGETS)
+            self._targets[types] = [it for it in fitting if self._calls_only_known(it) and has_final_body(module, it)]
+        return self._targets[types]
+
+    def _fits(self, name: str, call: Instruction) -> bool:
+        try:
+            return self._module.signature(name).fits(call)
+        except UnreadableError:
+            return False
+
+    def _calls_only_known(self, name: str) -> bool:
+        """False only if converting the function is sure to meet a call that is refused, or one through a pointer."""
+        if not self._module.defines(name):
+            return name.startswith("llvm.") or may_be_known(name) or name in WINDOWS_ASSERTIONS
+        if name not in self._known:
+            self._known[name] = False  # the answer within a recursion
+            blocks = _surviving(self._module.body(name).split("\n\n"))
+            callees = (call[1] or "" for text in blocks for call in _CALL.finditer(text))
+            self._known[name] = all(it.startswith("@") and self._calls_only_known(unquote(it)) for it in callees)
+        return self._known[name]
 
     def _function(self, name: str) -> Outlook:
         if name not in self._functions:
@@ -98,12 +137,11 @@ class Scout:
             self._functions[name] = walk.outlook
         return self._functions[name]
 
-    def _walk(self, blocks: list[str]) -> _Walk:
-        walk, places, reached, pending = _Walk(), _places(blocks), {0}, [0]
+    def _walk(self, blocks: list[str], avoided: Iterable[int] = ()) -> _Walk:
+        walk, places, reached, pending = _Walk(), _places(blocks), {0, *avoided}, [0]
         while pending:
             text = blocks[at := pending.pop()]
-            last = text.rpartition("\n")[2].lstrip()
-            if last.startswith("unreachable"):  # a failed assertion or the like, which a guard may rule out
+            if _ends_program(text):  # a failed assertion or the like, which a guard may rule out
                 continue
             if text not in self._blocks:
                 self._blocks[text] = self._block(text)
@@ -111,7 +149,7 @@ class Scout:
             if block.barrier:
                 walk.barriers.append(block.barrier)
                 continue
-            walk.returns |= last.startswith("ret ")
+            walk.returns |= text.startswith("\n  ret ", text.rfind("\n"))
             for to in [places[label] for label in _TARGET.findall(text)[::-1] if label in places]:
                 if to <= at:
                     walk.repeats.add(to)
@@ -138,7 +176,10 @@ class Scout:
             return self._barred(call, Reason.INLINE_ASSEMBLY, "it holds inline assembly")
         name = unquote(call[1])
         if call[1][0] == "%":
-            return Outlook(work=None, doubt=Doubt.SLIGHT)
+            it = self._module.instruction(_line_of(call))
+            if it.opcode != "call" or self.pointer_targets(it):
+                return Outlook(work=None, doubt=Doubt.SLIGHT)
+            return self._barred(call, Reason.UNKNOWN_CALL, UNKNOWN_TARGET, Doubt.SLIGHT)
         if name.startswith("llvm.x86."):
             return self._barred(call, Reason.UNSUPPORTED, f"it uses the operation `{name}`")
         if name in (BEGIN, END) or name.startswith("llvm.dbg."):
@@ -151,8 +192,27 @@ class Scout:
         return self._barred(call, Reason.UNKNOWN_CALL, f"it calls `{name}`, whose effects are unknown", doubt)
 
     def _barred(self, found: re.Match[str], reason: Reason, why: str, doubt: Doubt = Doubt.GRAVE) -> Outlook:
-        place = _PLACE.search(found.string[found.start() :].partition("\n")[0])
+        place = _PLACE.search(_line_of(found))
         return Outlook(barrier=Refusal(reason, why, self._place(place[1] if place else "")), doubt=doubt)
+
+
+def _line_of(found: re.Match[str]) -> str:
+    text = found.string
+    return text[text.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0].strip()
+
+
+def _surviving(blocks: list[str]) -> list[str]:
+    """The blocks, less those from which every path ends in a call that does not return."""
+    places, fatal = _places(blocks), set[int | None]()
+    for at, text in reversed(list(enumerate(blocks))):
+        targets = [places.get(label) for label in _TARGET.findall(text)] if fatal else []
+        if _ends_program(text) or (targets and fatal.issuperset(targets)):
+            fatal.add(at)
+    return [text for at, text in enumerate(blocks) if at not in fatal]
+
+
+def _ends_program(block: str) -> bool:
+    return block.startswith("\n  unreachable", block.rfind("\n"))
 
 
 def _places(blocks: list[str]) -> dict[str, int]:

@@ -8,7 +8,7 @@ are named at the end of the file, where all of them are in scope.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from xcc.cfe.lift import Frame
 from xcc.cfe.llvm_module import BasicBlock
@@ -41,6 +41,7 @@ class FileFacts:
     fuses: bool
     is_split_sum: Callable[[Instruction], bool]
     fast_math: bool
+    pointer_targets: Callable[[Instruction], Sequence[str]]
     site: Callable[[Instruction], Site]
     hidden_names: frozenset[str]  # globals that the end of the file may not know by that name
     source: Source
@@ -70,6 +71,7 @@ class _Extractor:
     def __init__(self, file: FileFacts, loop: SourceLoop, last: SourceLoop, facts: Locals) -> None:
         self.program, self.fuses, self.site = file.program, file.fuses, file.site
         self.fast_math, self.is_split_sum = file.fast_math, file.is_split_sum
+        self.pointer_targets = file.pointer_targets
         self.names = Names("f")
         self._file = file
         self._module = file.program.module

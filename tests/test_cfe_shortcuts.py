@@ -1,0 +1,80 @@
+"""The front end's shortcuts give what the long way would."""
+
+import re
+
+import pytest
+
+from tests.analysis import preprocess, to_llvm
+from tests.support import reference, succeeds
+from xcc.cfe.headers import without_unused_header_functions
+from xcc.cfe.llvm_module import Module
+from xcc.cfe.marked import FLAGS
+from xcc.cfe.tokens import Source
+
+SPARE = "".join(f"static inline int spare{n}(int x) {{\n  return x + '}}';\n}}\n" for n in range(100))
+
+
+def system_header(text):
+    return f'# 1 "system.h" 1 3\n{SPARE}{text}\n# 2 "user.c" 2\n'
+
+
+@pytest.mark.parametrize(
+    ("header", "user", "is_kept"),
+    [
+        ("static inline int f(void) { if (1) { return 7; } }", "", False),
+        ("static inline int f(void) { return 7; }\nstatic int g(void) { return f(); }", "", False),
+        ("static inline int f(void) { return 7; }\nstatic int g(void) { return f(); }", "void *p = g;", True),
+        ("static inline int f(void) { return 7; }", 'int g(void) __attribute__((alias("f")));', True),
+        ("static int f(void) __attribute__((used));\nstatic int f(void) { return 7; }", "", True),
+        ("static __attribute__((constructor)) int f(void) { return 7; }", "", True),
+        ("__attribute__((used))\nstatic int f(void) { return 7; }", "", True),
+        ("static int f(void) { extern int v __attribute__((weak)); return 7; }", "", True),
+        ("static int (*f(int g))(void) { (void)7; return 0; }", "void *p = f;", True),
+        ("", "static int f(void) { return 7; }", True),
+    ],
+)
+def test_only_unused_functions_of_system_headers_are_dropped(header, user, is_kept):
+    text = (system_header(header) + user + "\n").encode()
+    left = without_unused_header_functions(text)
+    assert b"spare" not in left
+    assert left.count(b"\n") == text.count(b"\n")
+    assert (b"7;" in left) == is_kept
+
+
+def test_dropping_them_leaves_the_code_and_its_debug_information_alone():
+    text = (
+        system_header("static inline int f(int x) {\n  return spare3(x);\n}") + "int g(int x) { return f(x); }\n"
+    ).encode()
+    left = without_unused_header_functions(text)
+    assert left.count(b"static") == 2
+    command = ("-O2", "-g", "-w", "-x", "cpp-output", "-", "-S", "-o", "-")
+    assert succeeds(reference(*command, stdin=left)).stdout == succeeds(reference(*command, stdin=text)).stdout
+
+
+def test_tables_of_numbers_have_no_tokens_but_their_braces_still_match():
+    rows = "{1, -2.5f}, " * 40
+    text = f"int a[] = {{{'0x1F, ' * 40} n, 3}}; float b[][2] = {{{rows} {{1, m}}}};"
+    source = Source(text.encode())
+    assert "".join(source.words) == "inta[]={n,3};floatb[][2]={{1,m}};"
+    assert [text[start:end] for start, end in zip(source.starts, source.ends, strict=True)] == source.words
+    assert len(source.partner) == 12
+
+
+def test_instructions_read_by_their_shape_are_those_of_the_parser():
+    text = """
+    struct big { double v[5]; }; union either { int i; float f; }; int table[9];
+    struct big pass(struct big, struct big);
+    double f(struct big *a, struct big *b, union either *u, int n, int m, int (*g)(int, int)) {
+        char row[n], other[m];
+        for (int i = 0; i < n && i < m; i++) {
+            a[i] = pass(a[i], b[i]), b[i] = pass(b[i], a[i]);
+            row[i] = other[i] = n > 2 ? u[i].i : g(table[3], m) + g(table[3], n);
+            __atomic_fetch_add(&table[i], n, 0), __atomic_fetch_add(&table[m], i, 0);
+        }
+        return a->v[n] * b->v[m] + u->f;
+    }"""
+    module = Module(to_llvm()(preprocess(text), FLAGS))
+    lines = re.findall(r"\n  ((?:%|store|br|call|ret).*)", module.body("f"))
+    assert len(lines) > 100
+    for line in lines:
+        assert repr(module.instruction(line)) == repr(module._line(line).instruction())
