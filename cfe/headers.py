@@ -12,42 +12,40 @@ from collections import defaultdict
 
 from xcc.cfe.tokens import stretches
 
-_FEWEST = 100  # static functions, to repay the search
+_FEWEST = 100  # inline functions, to repay the search
 _MOST_DEPTH = 4  # of braces
 
 _WITHIN_BODY = r"""[^{}"'#]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _BODY = rf"\{{(?:{_WITHIN_BODY}|" * _MOST_DEPTH + "(?!)" + r")*+\}" * _MOST_DEPTH
 _DEFINITION = rf"\nstatic\b([^;{{}}=#]*+){_BODY}(?=\n)"
 # With these a definition may have an effect though it is never called, or declare more than itself.
-_TELLING_HEAD = r"used|retain|struct|union|enum"  # and so `constructor` and `destructor`
+_TELLING_WORDS = ("used", "retain", "struct", "union", "enum")  # and so `constructor` and `destructor`
+_ONLY_NAMES = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 
 
 def without_unused_header_functions(preprocessed: bytes) -> bytes:
-    if preprocessed.count(b"\nstatic ") < _FEWEST:
+    if preprocessed.count(b"\nstatic __inline") + preprocessed.count(b"\nstatic inline") < _FEWEST:
         return preprocessed
-    text = preprocessed.decode("latin-1")
-    pieces: list[str] = []
-    unused: dict[str, list[int]] = defaultdict(list)  # the pieces that define each name
-    others: list[str] = []
+    pieces: list[bytes] = []  # every other one is a definition
+    unused: dict[bytes, list[int]] = defaultdict(list)  # those of each name
     done = 0
-    for name, start, end in _definitions(text):
-        others.append(text[done:start])
-        unused[name].append(len(pieces) + 1)
-        pieces += (text[done:start], text[start:end])
+    for name, start, end in _definitions(preprocessed.decode("latin-1")):
+        unused[name.encode()].append(len(pieces) + 1)
+        pieces += (preprocessed[done:start], preprocessed[start:end])
         done = end
-    pieces.append(text[done:])
-    kept = " ".join([*others, pieces[-1]])
-    while used := unused.keys() & re.findall(r"\w+", kept, re.ASCII):
-        kept = " ".join(pieces[at] for name in used for at in unused.pop(name))
+    pieces.append(preprocessed[done:])
+    kept = pieces[::2]
+    while used := unused.keys() & b" ".join(kept).translate(_ONLY_NAMES).split():
+        kept = [pieces[at] for name in used for at in unused.pop(name)]
     for places in unused.values():
         for at in places:
-            pieces[at] = "\n" * pieces[at].count("\n")
-    return "".join(pieces).encode("latin-1")
+            pieces[at] = b"\n" * pieces[at].count(b"\n")
+    return b"".join(pieces)
 
 
 def _definitions(text: str) -> list[tuple[str, int, int]]:
     """The name, the start and the end of each function that could be dropped."""
-    definition, telling = re.compile(_DEFINITION), re.compile(_TELLING_HEAD)
+    definition = re.compile(_DEFINITION)
     found = []
     last = ";"  # the last character so far, but for spaces and line markers
     for stretch in stretches(text):
@@ -55,7 +53,12 @@ def _definitions(text: str) -> list[tuple[str, int, int]]:
         for match in definition.finditer(text, max(done - 1, 0), stretch.end) if stretch.system else ():
             last = text[done : match.start()].rstrip()[-1:] or last
             name = _name_in(match[1])
-            if name and last in ";}" and not telling.search(match[1]) and "extern" not in match[0]:
+            if (
+                name
+                and last in ";}"
+                and not any(map(match[1].__contains__, _TELLING_WORDS))
+                and "extern" not in match[0]
+            ):
                 found.append((name, *match.span()))
             done, last = match.end(), "}"
         last = text[done : stretch.end].rstrip()[-1:] or last

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from xcc.cfe.headers import without_unused_header_functions
 from xcc.cfe.jumps import has_plain_entry
 from xcc.cfe.loops import SourceLoop, ancestors, find_loops, function_bodies
 from xcc.cfe.runs import Run, find_runs
@@ -50,7 +51,7 @@ class _Made:
 def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], str], options: Options) -> Translation:
     """`to_llvm(text, flags)` compiles preprocessed text to textual LLVM IR, with the user's
     flags and then `flags`. It is not called for a file that has no loop."""
-    source = Source(preprocessed)
+    source = Source(without_unused_header_functions(preprocessed))
     loops = _loops_of(source, openmp=options.openmp)
     if not loops or are_all_unused(source, loops):
         return Translation(_verdicts(source, loops, [loop.function for loop in loops], [UNUSED] * len(loops), {}))

@@ -47,7 +47,7 @@ def test_dropping_them_leaves_the_code_and_its_debug_information_alone():
     ).encode()
     left = without_unused_header_functions(text)
     assert left.count(b"static") == 2
-    command = ("-O2", "-g", "-w", "-x", "cpp-output", "-", "-S", "-o", "-")
+    command = ("-O2", "-gdwarf-4", "-w", "-x", "cpp-output", "-", "-S", "-o", "-")
     assert succeeds(reference(*command, stdin=left)).stdout == succeeds(reference(*command, stdin=text)).stdout
 
 
