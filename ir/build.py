@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Iterable
-from functools import cache, reduce
+from functools import reduce
 
 from xcc.ir.nodes import FALSE, TRUE, Const, Expr, Op, Opcode, Type, Var
+from xcc.ir.records import memoised
 
 C = Opcode
 SIGNED_ORDER = frozenset({C.SLT, C.SLE, C.SGT, C.SGE})
@@ -49,15 +50,18 @@ _RIGHT_IDENTITY = {
 _LEFT_IDENTITY = {C.ADD: 0, C.OR: 0, C.XOR: 0, C.CHECKED_ADD: 0, C.MUL: 1, C.CHECKED_MUL: 1}
 
 
+@memoised
 def const(kind: Type, value: int) -> Const:
     """The integer `value`, wrapped to the type; for a float type, the bit pattern."""
     return Const(kind, value & ((1 << kind.bits) - 1))
 
 
+@memoised
 def i32(value: int) -> Const:
     return const(Type.I32, value)
 
 
+@memoised
 def i64(value: int) -> Const:
     return const(Type.I64, value)
 
@@ -74,12 +78,14 @@ def identity(code: Opcode, kind: Type) -> Const:
     return const(kind, {C.MUL: 1, C.AND: -1, C.UMIN: -1, C.SMIN: top - 1, C.SMAX: top}.get(code, 0))
 
 
+@memoised
 def op(code: Opcode, *args: Expr, nsw: bool = False) -> Expr:
     """Any operation but a cast: its type follows from its operands."""
     kind = Type.I1 if code in COMPARISONS else args[1 if code is C.SELECT else 0].type
     return simplified(Op(code, kind, args, nsw))
 
 
+@memoised
 def cast(code: Opcode, kind: Type, value: Expr) -> Expr:
     return value if value.type is kind else simplified(Op(code, kind, (value,)))
 
@@ -121,7 +127,7 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
     return chained(C.OR, (FALSE, *conditions))
 
 
-@cache
+@memoised
 def simplified(node: Op) -> Expr:
     """`node`, or something simpler with the same value. Float arithmetic is left alone."""
     code, args = node.code, node.args

@@ -37,8 +37,10 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 from xcc.ir.plan import Fold, Plan, Port, Reduction, Region
+from xcc.ir.records import memoised
 
 
+@memoised
 def show(expr: Expr) -> str:
     if isinstance(expr, Var):
         return expr.name
@@ -67,7 +69,7 @@ def _place(address: Expr, site: Site) -> str:
 def _heading(stmt: Stmt) -> str:
     match stmt:
         case Assign():
-            return f"{_declared(stmt.target)} = {show(stmt.value)}"
+            return f"{stmt.target.name}: {stmt.target.type.value} = {show(stmt.value)}"
         case Load():
             return f"{_declared(stmt.target)} = load {_place(stmt.address, stmt.site)}"
         case Store():

@@ -8,12 +8,14 @@ is mypy that keeps a frozen class frozen. There is no inheritance, and a class a
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
-__all__ = ["dataclass", "field", "interned", "replace"]
+__all__ = ["dataclass", "field", "interned", "memoised", "replace"]
 
 _Class = TypeVar("_Class", bound=type)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _ABSENT: Any = object()
 
 
@@ -63,14 +65,16 @@ def _record(plain: type, *, frozen: bool, eq: bool) -> type:
     members = {name: member for name, member in vars(plain).items() if name not in ("__dict__", "__weakref__")}
     declared = {name: members.pop(name, _ABSENT) for name in members.get("__annotations__", ())}
     fields = {name: it if isinstance(it, _Field) else _Field(default=it) for name, it in declared.items()}
+    given = tuple(name for name, it in fields.items() if it.init)
     made: dict[str, object] = {
         "__qualname__": plain.__qualname__,
         "__slots__": tuple(fields),
-        "__match_args__": tuple(name for name, it in fields.items() if it.init),
+        "__match_args__": given,
         "__dataclass_fields__": _StandardFields(),
         "__init__": _construct_first,
         "__repr__": _show,
         "_fields": fields,
+        "_values": attrgetter(*given, "__class__"),  # a tuple, however few they are
     }
     if eq:
         key = attrgetter("__class__", *(name for name, it in fields.items() if it.compare))
@@ -102,6 +106,12 @@ def interned(record: _Class) -> _Class:
     return record
 
 
+def memoised(function: _Function) -> _Function:
+    """`functools.cache`, for a pure function of interned values. A type checker still sees its parameters."""
+    cached: Any = cache(function)
+    return cached  # type: ignore[no-any-return]
+
+
 if TYPE_CHECKING:
     from dataclasses import dataclass, field, replace
 else:
@@ -113,5 +123,10 @@ else:
         return _record(plain, frozen=frozen, eq=eq)
 
     def replace(record, /, **changes):
-        values = [changes.pop(name) if name in changes else getattr(record, name) for name in record.__match_args__]
-        return type(record)(*values, **changes)  # what is left names no field, and is reported as such
+        kind = type(record)
+        values = list(kind._values(record))
+        for name, value in changes.items():
+            if name not in kind.__match_args__:
+                raise TypeError(f"{kind.__qualname__} has no field {name!r}")
+            values[kind.__match_args__.index(name)] = value
+        return kind(*values[:-1])

@@ -12,7 +12,7 @@ A value leaves a loop only through a joined variable, and no input is assigned.
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from xcc.ir.build import Names, offset, simplified
@@ -41,7 +41,7 @@ from xcc.ir.walk import (
     bodies,
     map_operands,
     map_targets,
-    operands,
+    read_by,
     targets,
     variables,
     writes_memory,
@@ -101,21 +101,23 @@ def _freeze(items: list[Item]) -> Body:
 
 def _confined(body: Body) -> set[Var]:
     """The variables that are assigned once, and not read outside the loop that assigns them."""
-    counts: Counter[Var] = Counter()
     home: dict[Var, int] = {}
     strays: set[Var] = set()
 
     def visit(inner: Body, loops: tuple[int, ...]) -> None:
         for stmt in inner:
-            strays.update(var for var in variables(*operands(stmt)) if home.get(var) not in loops)
+            for var in read_by(stmt):
+                if home.get(var) not in loops:
+                    strays.add(var)
             for var in targets(stmt):
-                counts[var] += 1
+                if var in home:
+                    strays.add(var)
                 home[var] = loops[-1]
             for part in bodies(stmt):
                 visit(part, (*loops, stmt.label) if isinstance(stmt, Loop) else loops)
 
     visit(body, (-1,))
-    return {var for var, count in counts.items() if count == 1} - strays
+    return home.keys() - strays
 
 
 class _Renamer:
@@ -125,8 +127,7 @@ class _Renamer:
         self._changing = set(assigned_in(body))
         self._confined = _confined(body)
         self._fixed: Values = {}  # of confined variables, which never need a join
-        self._computed: ChainMap[Expr, Var] = ChainMap()
-        self._loaded: ChainMap[tuple[Expr, Type, int], Var] = ChainMap()
+        self._available: dict[Expr | tuple[Expr, Type, int], Var] = {}  # what has been computed or loaded, in order
         self._epoch = 0  # moves on whenever memory may have changed
         self._edges: dict[int, list[_Edge]] = defaultdict(list)
         self._depth = 0
@@ -148,9 +149,10 @@ class _Renamer:
         return values
 
     def _nested(self, body: Body, values: Values, out: list[Item]) -> Values | None:
-        self._computed, self._loaded = self._computed.new_child(), self._loaded.new_child()
-        after = self._body(body, dict(values), out)
-        self._computed, self._loaded = self._computed.parents, self._loaded.parents
+        outside = len(self._available)
+        after = self._body(body, values.copy(), out)
+        while len(self._available) > outside:
+            self._available.popitem()
         return after
 
     def _fresh(self, like: Var) -> Var:
@@ -162,11 +164,11 @@ class _Renamer:
         (self._fixed if var in self._confined else values)[var] = value
 
     def _value(self, expr: Expr, values: Values) -> Expr:
-        if isinstance(expr, Var):
+        if type(expr) is Var:
             return self._fixed.get(expr) or values[expr]
-        if not isinstance(expr, Op):
+        if type(expr) is not Op:
             return expr
-        args = tuple(self._value(arg, values) for arg in expr.args)
+        args = tuple([self._value(arg, values) for arg in expr.args])
         if expr.code is Opcode.PTRADD and isinstance(args[1], Const):
             base, distance = split_constant(args[0])
             return offset(base, distance + args[1].signed)
@@ -186,10 +188,10 @@ class _Renamer:
                     self._set(stmt.target, Const(stmt.target.type, bits), values)
                     return values
                 key = (address, stmt.target.type, self._epoch)
-                if key not in self._loaded:
-                    self._loaded[key] = self._fresh(stmt.target)
-                    out.append(Load(self._loaded[key], address, stmt.site))
-                self._set(stmt.target, self._loaded[key], values)
+                if key not in self._available:
+                    self._available[key] = self._fresh(stmt.target)
+                    out.append(Load(self._available[key], address, stmt.site))
+                self._set(stmt.target, self._available[key], values)
             case If():
                 return self._branch(stmt, values, out)
             case Block():
@@ -218,10 +220,10 @@ class _Renamer:
         """`value` if it is cheap to repeat, or else a variable that holds it."""
         if not isinstance(split_constant(value)[0], Op):
             return value
-        if value not in self._computed:
-            self._computed[value] = self._fresh(like)
-            out.append(Assign(self._computed[value], value))
-        return self._computed[value]
+        if value not in self._available:
+            self._available[value] = self._fresh(like)
+            out.append(Assign(self._available[value], value))
+        return self._available[value]
 
     def _leave_by(self, label: int, values: Values | None, out: list[Item]) -> None:
         if values is not None:
@@ -255,16 +257,20 @@ class _Renamer:
         out.append(_Draft(stmt, (inner,)))
         return self._join(self._edges.pop(stmt.label, []))
 
+    def _is_in_scope(self, value: Expr) -> bool:
+        if type(value) is Var:
+            return self._depths.get(value, 0) <= self._depth
+        return all(map(self._is_in_scope, variables(value)))
+
     def _join(self, edges: list[_Edge]) -> Values | None:
         if not edges:
             return None
         joined: Values = {}
         for var, value in edges[0].values.items():
             incoming = [edge.values.get(var) for edge in edges]
-            if any(other is None for other in incoming):
+            if None in incoming:
                 continue  # its scope has ended
-            stays = all(self._depths.get(part, 0) <= self._depth for part in variables(value))
-            if stays and all(other == value for other in incoming):
+            if incoming.count(value) == len(edges) and self._is_in_scope(value):
                 joined[var] = value
                 continue
             joined[var] = merged = self._fresh(var)

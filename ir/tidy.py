@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from itertools import compress, count
 
 from xcc.ir.build import negate
 from xcc.ir.nodes import Alloc, Assign, Block, Body, Break, Call, Const, For, If, Leave, Load, Loop, Stmt, Store, Var
 from xcc.ir.records import replace
-from xcc.ir.walk import bodies, breaks_out, falls_through, map_bodies, operands, rewrite, statements, targets, variables
+from xcc.ir.walk import bodies, breaks_out, contains, falls_through, map_bodies, read_by, rewrite, statements, targets
 
-_STRAIGHT = (Assign, Load, Store)  # the commonest of the statements that neither nest nor jump
+_PURE = frozenset({Assign, Load, Alloc, If, Block, For, Break})
+_LABELLED = (Block, Loop, For)
+_STRAIGHT = frozenset({Assign, Load, Store})  # the commonest of the statements that neither nest nor jump
 
 
 def tidy_control(body: Body) -> Body:
@@ -26,7 +29,7 @@ def _tidy(body: Body, next_to: frozenset[int]) -> Body:
     """`next_to` are the labels whose breaks lead to where the end of `body` does."""
     result: list[Stmt] = []
     for at, stmt in enumerate(body):
-        if isinstance(stmt, _STRAIGHT):
+        if type(stmt) in _STRAIGHT:
             result.append(stmt)
             continue
         rest = body[at + 1 :]
@@ -68,20 +71,18 @@ def _tidy_statement(stmt: Stmt, next_to: frozenset[int]) -> Body:
 
 
 def _retarget(body: Body, old: int, new: int) -> Body:
-    return rewrite(body, lambda stmt: (Break(new) if stmt == Break(old) else stmt,))
+    return rewrite(body, lambda stmt: (Break(new) if type(stmt) is Break and stmt.label == old else stmt,))
 
 
 def has_effect(stmt: Stmt) -> bool:
     """Whether `stmt` itself matters even if nothing reads the variables it assigns."""
+    if type(stmt) in _PURE:
+        return False
     if isinstance(stmt, Call):
         return stmt.sets_errno
     if isinstance(stmt, Loop):  # C lets a compiler assume that a loop ends, if it can end
-        return not breaks_out(stmt.body) and not _holds_leave(stmt.body)
-    return not isinstance(stmt, (Assign, Load, Alloc, If, Block, For, Break))
-
-
-def _holds_leave(body: Body) -> bool:
-    return any(isinstance(stmt, Leave) or any(map(_holds_leave, bodies(stmt))) for stmt in body)
+        return not breaks_out(stmt.body) and not contains(stmt.body, Leave)
+    return True
 
 
 def remove_dead(body: Body, wanted: Iterable[Var] = (), matters: Callable[[Stmt], bool] = has_effect) -> Body:
@@ -93,7 +94,7 @@ def remove_dead(body: Body, wanted: Iterable[Var] = (), matters: Callable[[Stmt]
     while True:
         kept, removed = _sweep(body, wanted, matters)
         body = tidy_control(kept)
-        if body == kept or not removed:
+        if not removed or body == kept:
             return body
 
 
@@ -120,39 +121,55 @@ def slice_with_storage(
 
 def _sweep(body: Body, wanted: list[Var], matters: Callable[[Stmt], bool]) -> tuple[Body, bool]:
     # Statements are known by their number in program order: equal ones may be one object.
-    listed: list[tuple[Stmt, int]] = []  # each with the number of its parent
+    listed: list[Stmt] = []
+    parents: list[int] = []
     assigns: dict[Var, list[int]] = defaultdict(list)
     breaks: dict[int, list[int]] = defaultdict(list)
+    labels = set()
 
     def number(inner: Body, parent: int) -> None:
         for stmt in inner:
             at = len(listed)
-            listed.append((stmt, parent))
-            for var in targets(stmt):
-                assigns[var].append(at)
-            if type(stmt) is Break:
+            listed.append(stmt)
+            parents.append(parent)
+            if type(stmt) is Assign or type(stmt) is Load:
+                assigns[stmt.target].append(at)
+            elif type(stmt) is Break:
                 breaks[stmt.label].append(at)
-            for part in bodies(stmt):
-                number(part, at)
+            else:
+                if isinstance(stmt, _LABELLED):
+                    labels.add(stmt.label)
+                for var in targets(stmt):
+                    assigns[var].append(at)
+                for part in bodies(stmt):
+                    number(part, at)
 
     number(body, -1)
-    pending = [at for at, (stmt, _) in enumerate(listed) if matters(stmt)]
+    pending = list(compress(count(), map(matters, listed)))
     pending += [at for var in wanted for at in assigns.pop(var, ())]
-    pending += [at for label in breaks_out(body) for at in breaks[label]]
+    pending += [at for label in breaks.keys() - labels for at in breaks[label]]
     live = {-1}
     while pending:
         if (at := pending.pop()) not in live:
             live.add(at)
-            stmt, parent = listed[at]
-            pending.append(parent)
-            pending += [at for var in variables(*operands(stmt)) for at in assigns.pop(var, ())]
-            if isinstance(stmt, (Block, Loop, For)):
+            pending.append(parents[at])
+            for var in read_by(stmt := listed[at]):
+                if var in assigns:
+                    pending += assigns.pop(var)
+            if isinstance(stmt, _LABELLED):
                 pending += breaks[stmt.label]
+    if len(live) > len(listed):
+        return body, False
 
-    numbers = iter(range(len(listed)))
+    numbers = count()
 
     def keep(inner: Body) -> Body:
-        visited = [(next(numbers), map_bodies(stmt, keep)) for stmt in inner]
-        return tuple(stmt for at, stmt in visited if at in live)
+        kept = []
+        for stmt in inner:
+            is_live = next(numbers) in live
+            swept = stmt if type(stmt) in _STRAIGHT else map_bodies(stmt, keep)
+            if is_live:
+                kept.append(swept)
+        return tuple(kept)
 
-    return keep(body), len(live) <= len(listed)
+    return keep(body), True

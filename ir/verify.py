@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cache
 
 from xcc.ir.build import CASTS, COMPARISONS, INT_COMPARISONS
 from xcc.ir.nodes import (
@@ -36,7 +35,8 @@ from xcc.ir.nodes import (
 )  # fmt: skip
 from xcc.ir.plan import Plan, Region, fold_inputs, fold_results
 from xcc.ir.printer import show, show_body
-from xcc.ir.walk import assigned_in, bodies, operands, statements, subexpressions, targets
+from xcc.ir.records import memoised
+from xcc.ir.walk import WRITES, assigned_in, bodies, contains, operands, targets, variables
 
 C = Opcode
 _ON_FLOATS = frozenset(
@@ -62,26 +62,20 @@ class InvalidIRError(Exception):
 
 
 def _cast_is_valid(code: Opcode, source: Type, result: Type) -> bool:
-    ints, floats = source.is_int and result.is_int, source.is_float and result.is_float
-    return {
-        C.TRUNC: ints and result.bits < source.bits,
-        C.ZEXT: ints and result.bits > source.bits,
-        C.SEXT: ints and result.bits > source.bits,
-        C.FPTRUNC: floats and result.bits < source.bits,
-        C.FPEXT: floats and result.bits > source.bits,
-        C.FPTOSI: source.is_float and result.is_int,
-        C.FPTOUI: source.is_float and result.is_int,
-        C.SITOFP: source.is_int and result.is_float,
-        C.UITOFP: source.is_int and result.is_float,
-        C.BITCAST: source.bits == result.bits and source.is_float != result.is_float,
-        C.PTRTOINT: (source, result) == (Type.PTR, Type.I64),
-        C.INTTOPTR: (source, result) == (Type.I64, Type.PTR),
-    }[code]
+    if code in (C.TRUNC, C.ZEXT, C.SEXT, C.FPTRUNC, C.FPEXT):
+        alike = source.is_float and result.is_float if code in (C.FPTRUNC, C.FPEXT) else source.is_int and result.is_int
+        return alike and (result.bits < source.bits if code in (C.TRUNC, C.FPTRUNC) else result.bits > source.bits)
+    if code in (C.FPTOSI, C.FPTOUI):
+        return source.is_float and result.is_int
+    if code in (C.SITOFP, C.UITOFP):
+        return source.is_int and result.is_float
+    if code is C.BITCAST:
+        return source.bits == result.bits and source.is_float != result.is_float
+    return (source, result) == ((Type.PTR, Type.I64) if code is C.PTRTOINT else (Type.I64, Type.PTR))
 
 
-@cache
 def _is_well_typed(node: Op) -> bool:
-    code, kinds = node.code, tuple(arg.type for arg in node.args)
+    code, kinds = node.code, tuple([arg.type for arg in node.args])
     if len(kinds) != (1 if code in _UNARY else 3 if code in (C.FMA, C.SELECT) else 2):
         return False
     if code in CASTS:
@@ -100,14 +94,30 @@ def _is_well_typed(node: Op) -> bool:
     )
 
 
+@memoised
+def _fault_in(expr: Expr) -> str | None:
+    if isinstance(expr, Op):
+        if not _is_well_typed(expr):
+            return f"{show(expr)} is not well typed"
+        return next(filter(None, map(_fault_in, expr.args)), None)
+    return f"{expr} does not fit its type" if isinstance(expr, Const) and expr.bits >> expr.type.bits else None
+
+
 def _check_expression(expr: Expr, known: set[Var]) -> None:
-    for node in subexpressions(expr):
-        if isinstance(node, Var) and node not in known:
-            raise InvalidIRError(f"{node.name} is read before it is assigned")
-        if isinstance(node, Const) and not 0 <= node.bits < 1 << node.type.bits:
-            raise InvalidIRError(f"{node} does not fit its type")
-        if isinstance(node, Op) and not _is_well_typed(node):
-            raise InvalidIRError(f"{show(node)} is not well typed")
+    if fault := _fault_in(expr):
+        raise InvalidIRError(fault)
+    for var in variables(expr):
+        if var not in known:
+            raise InvalidIRError(f"{var.name} is read before it is assigned")
+
+
+def _check_body(body: Body, known: set[Var], labels: frozenset[int]) -> None:
+    for stmt in body:
+        if type(stmt) is Assign and stmt.target.type is stmt.value.type:  # most statements
+            _check_expression(stmt.value, known)
+            known.add(stmt.target)
+        else:
+            _check_statement(stmt, known, labels)
 
 
 def _check_statement(stmt: Stmt, known: set[Var], labels: frozenset[int]) -> None:
@@ -117,21 +127,20 @@ def _check_statement(stmt: Stmt, known: set[Var], labels: frozenset[int]) -> Non
     wanted = (stmt.target.type,) if isinstance(stmt, Assign) else _SIGNATURES.get(type(stmt), ())
     if isinstance(stmt, (Load, Store)) and stmt.site.space is not Space.HOST:
         wanted = (Type.I32,)
-    if any(kind not in (None, expr.type) for kind, expr in zip(wanted, given, strict=False)):
-        raise InvalidIRError(f"an operand has the wrong type: {show_body((stmt,)).splitlines()[0]}")
+    for kind, expr in zip(wanted, given, strict=False):
+        if kind not in (None, expr.type):
+            raise InvalidIRError(f"an operand has the wrong type: {show_body((stmt,)).splitlines()[0]}")
     if isinstance(stmt, Break) and stmt.label not in labels:
         raise InvalidIRError(f"nothing around `break L{stmt.label}` has that label")
     known.update(targets(stmt))
     for body in bodies(stmt):
-        for inner in body:
-            _check_statement(inner, known, labels | {stmt.label} if isinstance(stmt, Block | Loop | For) else labels)
+        _check_body(body, known, labels | {stmt.label} if isinstance(stmt, Block | Loop | For) else labels)
 
 
 def verify_body(body: Body, given: Iterable[Var], results: Iterable[Expr] = ()) -> set[Var]:
     """Checks types, labels, and that each read follows an assignment. Gives the variables known at the end."""
     known = set(given)
-    for stmt in body:
-        _check_statement(stmt, known, frozenset())
+    _check_body(body, known, frozenset())
     for result in results:
         _check_expression(result, known)
     return known
@@ -158,9 +167,9 @@ def verify_plan(plan: Plan) -> None:
     verify_body(plan.drain, shared | scratch)
     verify_body(plan.finish, shared | buffers, [port.var for port in plan.outputs])
     running = (*plan.before, *plan.body, *plan.drain, *plan.finish)
-    if any(isinstance(stmt, (Leave, Free, *_GUARD_ONLY)) for stmt in statements(running)):
+    if contains(running, Leave, Free, *_GUARD_ONLY):
         raise InvalidIRError("a kernel holds a statement that only a region or a guard may")
-    if any(isinstance(stmt, Store | Copy | Fill) for stmt in statements((*plan.gate, *plan.setup))):
+    if contains((*plan.gate, *plan.setup), *WRITES):
         raise InvalidIRError("the guard writes memory")
     if stale := {*inputs, plan.count, plan.index, *results}.intersection(assigned_in(plan.body)):
         raise InvalidIRError(f"the body assigns {stale.pop().name}")

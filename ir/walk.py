@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache
-from typing import NamedTuple
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from xcc.ir.build import Names, i64, simplified
 from xcc.ir.nodes import (
@@ -26,6 +27,7 @@ from xcc.ir.nodes import (
     Load,
     Loop,
     Op,
+    Opcode,
     Require,
     Site,
     Stmt,
@@ -33,7 +35,7 @@ from xcc.ir.nodes import (
     Touch,
     Var,
 )  # fmt: skip
-from xcc.ir.records import replace
+from xcc.ir.records import memoised, replace
 
 WRITES = (Store, Copy, Fill)
 _LABELLED = (Block, Loop, For)
@@ -50,54 +52,63 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
     return (stmt.body,) if isinstance(stmt, _LABELLED) else ()
 
 
-def statements(body: Iterable[Stmt]) -> Iterator[Stmt]:
+def statements(body: Iterable[Stmt]) -> list[Stmt]:
     """Every statement at any depth, in program order, parents first."""
-    pending = [iter(body)]
-    while pending:
-        for stmt in pending[-1]:
-            yield stmt
-            if type(stmt) in _COMPOUND:
-                pending += map(iter, bodies(stmt)[::-1])
-                break
-        else:
-            pending.pop()
+    found: list[Stmt] = []
+    _list(body, found)
+    return found
+
+
+def _list(body: Iterable[Stmt], found: list[Stmt]) -> None:
+    for stmt in body:
+        found.append(stmt)
+        if type(stmt) in _COMPOUND:
+            for part in bodies(stmt):
+                _list(part, found)
+
+
+# Every pass asks these of every statement, and a table is several times as quick as `match`.
+_OPERANDS: dict[type, Callable[[Any], tuple[Expr, ...]]] = {
+    Load: lambda it: (it.address,),
+    Free: lambda it: (it.address,),
+    Store: attrgetter("address", "value"),
+    Atomic: attrgetter("address", "value"),
+    If: lambda it: (it.condition,),
+    Require: lambda it: (it.condition,),
+    For: lambda it: (it.count,),
+    Call: attrgetter("args"),
+    Copy: attrgetter("to", "source", "size"),
+    Fill: attrgetter("to", "byte", "size"),
+    Alloc: lambda it: (it.size,),
+    Touch: attrgetter("low", "high"),
+    Describe: lambda it: (it.low, it.high, it.start, it.size, it.step, *chain.from_iterable(it.dims)),
+}
+_TARGETS: dict[type, Callable[[Any], tuple[Var, ...]]] = {
+    **dict.fromkeys(_WITH_TARGET, lambda it: (it.target,)),
+    Call: attrgetter("targets"),
+    For: lambda it: (it.index,),
+}
 
 
 def operands(stmt: Stmt) -> tuple[Expr, ...]:
     """The expressions that `stmt` itself evaluates."""
-    if type(stmt) is Assign:  # most are, and `match` is slow
+    if type(stmt) is Assign:  # most are
         return (stmt.value,)
-    match stmt:
-        case Load() | Free():
-            return (stmt.address,)
-        case Store() | Atomic():
-            return (stmt.address, stmt.value)
-        case If() | Require():
-            return (stmt.condition,)
-        case For():
-            return (stmt.count,)
-        case Call():
-            return stmt.args
-        case Copy():
-            return (stmt.to, stmt.source, stmt.size)
-        case Fill():
-            return (stmt.to, stmt.byte, stmt.size)
-        case Alloc():
-            return (stmt.size,)
-        case Touch():
-            return (stmt.low, stmt.high)
-        case Describe():
-            return (stmt.low, stmt.high, stmt.start, stmt.size, stmt.step, *(e for dim in stmt.dims for e in dim))
-    return ()
+    return get(stmt) if (get := _OPERANDS.get(type(stmt))) else ()
 
 
 def targets(stmt: Stmt) -> tuple[Var, ...]:
     """The variables that `stmt` itself assigns."""
-    if isinstance(stmt, _WITH_TARGET):
+    if type(stmt) is Assign:
         return (stmt.target,)
-    if isinstance(stmt, Call):
-        return stmt.targets
-    return (stmt.index,) if isinstance(stmt, For) else ()
+    return get(stmt) if (get := _TARGETS.get(type(stmt))) else ()
+
+
+def read_by(stmt: Stmt) -> tuple[Var, ...]:
+    """The variables that `stmt` itself reads, in order, with repeats."""
+    if type(stmt) is Assign:
+        return _variables_of(stmt.value)
+    return sum(map(_variables_of, get(stmt)), ()) if (get := _OPERANDS.get(type(stmt))) else ()
 
 
 def subexpressions(expr: Expr) -> Iterator[Expr]:
@@ -105,34 +116,39 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
     while pending:
         node = pending.pop()
         yield node
-        if isinstance(node, Op):
+        if type(node) is Op:
             pending += node.args[::-1]
 
 
+@memoised
+def opcodes(expr: Expr) -> frozenset[Opcode]:
+    """All that occur in it."""
+    return frozenset({expr.code}).union(*map(opcodes, expr.args)) if type(expr) is Op else frozenset()
+
+
 def variables(*exprs: Expr) -> list[Var]:
-    """In order, with repeats. Every pass calls this on every statement, so it is written out for speed."""
-    found = []
+    """In order, with repeats."""
+    found: list[Var] = []
     for expr in exprs:
-        if type(expr) is Var:
-            found.append(expr)
-        elif type(expr) is Op:
-            found += _variables_of(expr)
+        found += _variables_of(expr)
     return found
 
 
-@cache
-def _variables_of(node: Op) -> tuple[Var, ...]:
-    return tuple(variables(*node.args))
+@memoised
+def _variables_of(expr: Expr) -> tuple[Var, ...]:
+    if type(expr) is Op:
+        return sum(map(_variables_of, expr.args), ())
+    return (expr,) if type(expr) is Var else ()
 
 
 def read_in(body: Iterable[Stmt]) -> list[Var]:
     """The variables that `body` reads, each once, in order of appearance."""
-    return list(dict.fromkeys(variables(*[expr for stmt in statements(body) for expr in operands(stmt)])))
+    return list(dict.fromkeys(chain.from_iterable(map(read_by, statements(body)))))
 
 
 def assigned_in(body: Iterable[Stmt]) -> list[Var]:
     """The variables that `body` assigns, each once, in order of appearance."""
-    return list({var: None for stmt in statements(body) for var in targets(stmt)})
+    return list(dict.fromkeys(chain.from_iterable(map(targets, statements(body)))))
 
 
 class MemoryOperand(NamedTuple):
@@ -145,6 +161,8 @@ class MemoryOperand(NamedTuple):
 
 def memory_operands(stmt: Stmt) -> tuple[MemoryOperand, ...]:
     """Each access of a statement. A copy reads before it writes."""
+    if type(stmt) is Assign:
+        return ()
     match stmt:
         case Load():
             return (MemoryOperand(0, stmt.address, i64(stmt.target.type.size), False, stmt.site),)
@@ -158,8 +176,13 @@ def memory_operands(stmt: Stmt) -> tuple[MemoryOperand, ...]:
     return ()
 
 
+def contains(body: Iterable[Stmt], *kinds: type) -> bool:
+    """Whether there is a statement of one of these kinds, at any depth."""
+    return not set(kinds).isdisjoint(map(type, statements(body)))
+
+
 def writes_memory(body: Iterable[Stmt]) -> bool:
-    return any(isinstance(stmt, WRITES) for stmt in statements(body))
+    return contains(body, *WRITES)
 
 
 def breaks_out(body: Iterable[Stmt]) -> set[int]:
@@ -190,23 +213,35 @@ def falls_through(body: Body) -> bool:
 
 
 def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
-    if isinstance(expr, Var):
-        return values.get(expr, expr)
-    if isinstance(expr, Op):
-        return simplified(Op(expr.code, expr.type, tuple([substitute(arg, values) for arg in expr.args]), expr.nsw))
-    return expr
+    """It is also simplified throughout, even where nothing is replaced."""
+    if type(expr) is not Op:
+        return values.get(expr, expr) if type(expr) is Var else expr
+    if values.keys().isdisjoint(_variables_of(expr)):
+        return _simplified_throughout(expr)
+    return simplified(Op(expr.code, expr.type, tuple([substitute(arg, values) for arg in expr.args]), expr.nsw))
+
+
+@memoised
+def _simplified_throughout(expr: Expr) -> Expr:
+    if type(expr) is not Op:
+        return expr
+    return simplified(Op(expr.code, expr.type, tuple(map(_simplified_throughout, expr.args)), expr.nsw))
 
 
 def map_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
     """`stmt` with `change` applied to each of its own operands."""
+    if type(stmt) is Assign:
+        return Assign(stmt.target, change(stmt.value))
     match stmt:
-        case Assign():
-            return Assign(stmt.target, change(stmt.value))
         case Load():
             return Load(stmt.target, change(stmt.address), stmt.site)
         case Store():
             return Store(change(stmt.address), change(stmt.value), stmt.site)
-        case If() | Require():
+        case If():
+            return If(change(stmt.condition), stmt.then, stmt.otherwise)
+        case Break() | Block() | Loop():
+            return stmt
+        case Require():
             return replace(stmt, condition=change(stmt.condition))
         case For():
             return replace(stmt, count=change(stmt.count))
@@ -233,6 +268,8 @@ def map_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
 
 def map_targets(stmt: Stmt, change: Callable[[Var], Var]) -> Stmt:
     """`stmt` with `change` applied to each variable that it assigns itself."""
+    if type(stmt) is Assign:
+        return Assign(change(stmt.target), stmt.value)
     if isinstance(stmt, _WITH_TARGET):
         return replace(stmt, target=change(stmt.target))
     if isinstance(stmt, Call):

@@ -22,7 +22,7 @@ from xcc.ir.nodes import (
     Var,
 )
 from xcc.ir.plan import Port
-from xcc.ir.records import dataclass, replace
+from xcc.ir.records import dataclass, memoised, replace
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import memory_operands, operands, subexpressions
 from xcc.polyhedral.bounds import Facts, Interval
@@ -84,6 +84,11 @@ def is_own(flow: Flow, root: Root) -> bool:
     return isinstance(root, Table) or (bool(made) and made is not None and isinstance(made[0].stmt, Alloc))
 
 
+@memoised
+def _holds_table(expr: Expr) -> bool:
+    return any(map(_holds_table, expr.args)) if isinstance(expr, Op) else isinstance(expr, Table)
+
+
 def check_escapes(flow: Flow) -> None:
     """A kernel's own storage is not where the program's would be, so its address must stay unseen."""
 
@@ -98,6 +103,8 @@ def check_escapes(flow: Flow) -> None:
                     Reason.ESCAPING_POINTER, f"the address of {name}, which is the iteration's own, {what}", loc
                 )
 
+    if not any(type(here.stmt) is Alloc or any(map(_holds_table, operands(here.stmt))) for here in flow.occurrences):
+        return
     for here in flow.occurrences:
         stmt = here.stmt
         if isinstance(stmt, Store):
@@ -145,8 +152,8 @@ class Collector:
             root
             for here in self._flow.occurrences
             for _, address, _, writes, _ in memory_operands(here.stmt)
-            for root in self._flow.roots(address)
             if writes
+            for root in self._flow.roots(address)
         }
 
     def in_loop(self, pinned: Mapping[Var, int]) -> list[Access]:

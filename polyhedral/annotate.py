@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from xcc.ir.nodes import Body, Copy, Fill, For, Load, Stmt, Store, Var
 from xcc.ir.records import replace
 from xcc.ir.verdict import Refuse
-from xcc.ir.walk import breaks_out, operands, rewrite, statements, targets, variables
+from xcc.ir.walk import breaks_out, read_by, rewrite, statements, targets
 from xcc.polyhedral.accesses import Access, Kind
 from xcc.polyhedral.conflicts import write_pairs
 from xcc.polyhedral.dependence import Answer, Clause, Dependences
@@ -19,7 +19,7 @@ from xcc.polyhedral.poly import Poly
 
 
 def _mentions(body: Iterable[Stmt]) -> Counter[Var]:
-    return Counter(var for stmt in statements(body) for var in (*targets(stmt), *variables(*operands(stmt))))
+    return Counter(var for stmt in statements(body) for var in (*targets(stmt), *read_by(stmt)))
 
 
 def _group(access: Access) -> Hashable:

@@ -106,6 +106,8 @@ def setup_of(draft: Draft, fits_end: int, scans: Body = (), scans_at: int = 0, *
 
 def _partition(body: Sequence[Stmt], unready: set[Var]) -> tuple[Body, Body]:
     """The statements that can run before `unready` are assigned, and the others."""
+    if not unready:
+        return tuple(body), ()
     now: list[Stmt] = []
     later: list[Stmt] = []
     for stmt in body:

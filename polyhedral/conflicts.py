@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import combinations
 
 from xcc.ir.build import Names
@@ -15,7 +16,7 @@ from xcc.ir.nodes import Load, Var
 from xcc.ir.plan import Port
 from xcc.ir.records import dataclass, field
 from xcc.ir.verdict import Reason, Refusal, Refuse
-from xcc.ir.walk import operands, variables
+from xcc.ir.walk import operands, read_by, variables
 from xcc.polyhedral.accesses import Access, Collector, Footprint, Kind
 from xcc.polyhedral.dependence import Answer, Dependences
 from xcc.polyhedral.flow import Root
@@ -45,6 +46,8 @@ def write_pairs(accesses: Sequence[Access]) -> Iterator[tuple[Access, Access]]:
 
 def must_be_apart(write: Access, other: Access) -> bool:
     """Whether one of them runs out of its turn, so that not even one iteration may make both."""
+    if write.pinned is None and other.pinned is None:
+        return False
     return any(
         a.pinned is not None and (a.here is None or b.here is None or a.pinned in b.place.labels)
         for a, b in ((write, other), (other, write))
@@ -53,8 +56,11 @@ def must_be_apart(write: Access, other: Access) -> bool:
 
 def are_distinct(ports: Mapping[Var, Port], first: Access, second: Access) -> bool:
     """Whether they are in two different objects that have names."""
-    found = [ports.get(access.root) if isinstance(access.root, Var) else None for access in (first, second)]
-    return first.root != second.root and all(port and port.distinct for port in found)
+    return first.root != second.root and _is_distinct(ports, first.root) and _is_distinct(ports, second.root)
+
+
+def _is_distinct(ports: Mapping[Var, Port], root: Root | None) -> bool:
+    return isinstance(root, Var) and root in ports and ports[root].distinct
 
 
 def refuse_pair(write: Access, other: Access, *, surely: bool = True) -> Refuse:
@@ -144,6 +150,7 @@ class Resolver:
         """Refuses what an inspector would always find dependent, and what it cannot check."""
         flow = self.values.flow
         loads = {a.here.stmt.target: a for a in accesses if a.here and isinstance(a.here.stmt, Load)}
+        follows_the_loop = cache(self._follows_the_loop)
         for write, other in write_pairs(dynamic):
             rows = [loads.get(access.root) if isinstance(access.root, Var) else None for access in (write, other)]
             if other.pinned is not None and must_be_apart(write, other) and may_alias(write.site.tag, other.site.tag):
@@ -153,7 +160,7 @@ class Resolver:
                 rows[0] and rows[1] and rows[0].root == rows[1].root and rows[0].footprint and rows[1].footprint
                 and self.dependences.between(rows[0], rows[1], flow.launch).answer is Answer.CONFLICT
             )  # fmt: skip
-            if same_rows or not self._follows_the_loop(write):
+            if same_rows or not follows_the_loop(write):
                 raise refuse_pair(write, other if same_rows else write, surely=False)
 
     def _check_mixed(self, access: Access, by_root: Mapping[Root | None, Sequence[Access]]) -> None:
@@ -175,7 +182,7 @@ class Resolver:
             if var not in seen:
                 seen.add(var)
                 for here in flow.definitions.get(var, ()):
-                    pending += variables(*operands(here.stmt))
+                    pending += read_by(here.stmt)
                     if (
                         flow.is_join(var)
                         and here.place.condition is not None

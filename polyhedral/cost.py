@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from xcc.ir.build import DIVISIONS
 from xcc.ir.nodes import Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Loop, Op, Opcode, Store
-from xcc.ir.walk import bodies, operands, subexpressions
+from xcc.ir.records import memoised
+from xcc.ir.walk import bodies
 from xcc.polyhedral.poly import ZERO, Poly
 
 _UNKNOWN_TRIPS = 8
@@ -14,27 +15,31 @@ _CALL = 20
 _SLOW = DIVISIONS | {Opcode.FDIV, Opcode.SQRT}
 
 
+@memoised
 def _own_cost(expr: Expr) -> int:
-    return sum(4 if node.code in _SLOW else 1 for node in subexpressions(expr) if isinstance(node, Op))
+    return (4 if expr.code in _SLOW else 1) + sum(map(_own_cost, expr.args)) if isinstance(expr, Op) else 0
 
 
 def cost(body: Body, trips: Callable[[For], Poly | None] = lambda _: None) -> Poly:
     """Operations in one run of `body`. `trips` gives a loop's count, where it is known."""
-    total = ZERO
+    straight, total = 0, ZERO
     for stmt in body:
-        inner = sum((cost(part, trips) for part in bodies(stmt)), ZERO)
-        if isinstance(stmt, For):
+        if type(stmt) is Assign:
+            straight += _own_cost(stmt.value)
+        elif isinstance(stmt, Load | Store):
+            straight += 1
+        elif isinstance(stmt, Call | Copy | Fill):
+            straight += _CALL
+        elif isinstance(stmt, For):
+            inner = cost(stmt.body, trips)
             known = Poly.of(max(stmt.count.signed, 0)) if isinstance(stmt.count, Const) else trips(stmt)
             total += (inner + 1) * (_UNKNOWN_TRIPS if known is None else known)
         elif isinstance(stmt, Loop):
-            total += (inner + 1) * _UNKNOWN_TRIPS
-        elif isinstance(stmt, Call | Copy | Fill):
-            total += _CALL
-        elif isinstance(stmt, Assign):
-            total += sum(map(_own_cost, operands(stmt)))
+            total += (cost(stmt.body, trips) + 1) * _UNKNOWN_TRIPS
         else:
-            total += inner + isinstance(stmt, Load | Store | If)
-    return total
+            straight += isinstance(stmt, If)
+            total = sum((cost(part, trips) for part in bodies(stmt)), total)
+    return total + straight
 
 
 def fixed_cost(body: Body) -> int:

@@ -37,7 +37,7 @@ from xcc.ir.walk import (
     breaks_out,
     map_bodies,
     map_operands,
-    operands,
+    read_by,
     statements,
     targets,
     variables,
@@ -178,7 +178,7 @@ class Splitter:
     def _is_ordered(self, stmt: Stmt, ordered: set[Var], roots: set[Root | None]) -> bool:
         if any(access.root in roots for access in accesses_of(stmt, self.accesses)):
             return True
-        return not ordered.isdisjoint((*variables(*operands(stmt)), *targets(stmt)))
+        return not ordered.isdisjoint((*read_by(stmt), *targets(stmt)))
 
     def _dependents(self, body: Body, ordered: set[Var], roots: set[Root | None]) -> set[Var]:
         """Extends `ordered` and `roots` by all that depends on them."""

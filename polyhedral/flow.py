@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import reduce
 
 from xcc.ir.nodes import Assign, Block, Body, Const, Expr, If, Loop, Op, Opcode, Stmt, Table, Type, Var
 from xcc.ir.records import dataclass, field
-from xcc.ir.walk import falls_through, operands, targets, variables
+from xcc.ir.walk import falls_through, read_by, targets
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Place:
     """A point that is reached only if `condition` had the value `holds`, and likewise for `parent`."""
 
@@ -18,6 +19,14 @@ class Place:
     loops: tuple[LoopShape, ...] = ()
     condition: Expr | None = None
     holds: bool = True
+    depth: int = field(init=False)
+    labels: frozenset[int] = field(init=False)  # of `loops`
+
+    def __post_init__(self) -> None:
+        parent = self.parent
+        self.depth = parent.depth + 1 if parent else 0
+        is_alongside = parent and parent.loops is self.loops
+        self.labels = parent.labels if parent and is_alongside else frozenset([loop.label for loop in self.loops])
 
     def tests(self) -> Iterator[tuple[Expr, bool]]:
         """The conditions on the way here, the latest first."""
@@ -26,10 +35,6 @@ class Place:
             if place.condition is not None:
                 yield place.condition, place.holds
             place = place.parent
-
-    @property
-    def labels(self) -> frozenset[int]:
-        return frozenset(loop.label for loop in self.loops)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,24 +85,34 @@ class Flow:
         self._homes: dict[Var, tuple[Place, float]] = {}
         self._walk((*outer, loop, *after), self.top)
         self.launch = self.loops[loop.label]
+        self._joins = {var for var, found in self.definitions.items() if found and self._is_joined(var, found)}
+
+    def _is_joined(self, var: Var, found: list[Occurrence]) -> bool:
+        if len(found) > 1:
+            return True
+        loops = found[0].place.loops
+        for use in self.uses.get(var, ()) if loops else ():  # noqa: SIM110 - a generator would double the time
+            if loops[-1] not in use.place.loops:
+                return True
+        return False
 
     def _walk(self, body: Body, start: Place) -> None:
         place = start
         for stmt in body:
             here = self._by_identity[id(stmt)] = Occurrence(stmt, place, len(self.occurrences))
             self.occurrences.append(here)
-            for var in variables(*operands(stmt)):
+            for var in read_by(stmt):
                 self.uses[var].append(here)
             for var in targets(stmt):
                 self.definitions[var].append(here)
-            if isinstance(stmt, If):
-                then, otherwise = (Place(place, place.loops, stmt.condition, holds) for holds in (True, False))
-                self._walk(stmt.then, then)
+            if type(stmt) is If:
+                self._walk(stmt.then, Place(place, place.loops, stmt.condition, holds=True))
+                otherwise = Place(place, place.loops, stmt.condition, holds=False)
                 self._walk(stmt.otherwise, otherwise)
                 place = otherwise if not falls_through(stmt.then) else place
-            elif isinstance(stmt, Block):
+            elif type(stmt) is Block:
                 self._walk(stmt.body, place)
-            elif isinstance(stmt, Loop):
+            elif type(stmt) is Loop:
                 self._walk_loop(stmt, here)
 
     def _walk_loop(self, stmt: Loop, here: Occurrence) -> None:
@@ -126,29 +141,25 @@ class Flow:
 
     def value_of(self, expr: Expr) -> Expr:
         """The operation that defines a single variable; anything else as it is."""
-        found = self.definitions.get(expr, ()) if isinstance(expr, Var) else ()
-        if len(found) == 1 and isinstance(stmt := found[0].stmt, Assign) and isinstance(stmt.value, Op):
+        found = self.definitions.get(expr, ()) if type(expr) is Var else ()
+        if len(found) == 1 and type(stmt := found[0].stmt) is Assign and type(stmt.value) is Op:
             return expr if self.is_join(stmt.target) else stmt.value
         return expr
 
     def is_join(self, var: Var) -> bool:
         """Whether it has several assignments, or takes a value out of a loop."""
-        found = self.definitions.get(var, ())
-        if len(found) != 1:
-            return bool(found)
-        loops = found[0].place.loops
-        return bool(loops) and any(loops[-1] not in use.place.loops for use in self.uses.get(var, ()))
+        return var in self._joins
 
     def home(self, var: Var) -> tuple[Place, float]:
         """A place that all uses of `var` lie within, and its position, after its assignments."""
         found = self.definitions.get(var)
         if not found:
             return self.top, -1
-        if not self.is_join(var):
+        if var not in self._joins:
             return found[0].place, found[0].position
         if var not in self._homes:
-            places = [here.place for here in found + self.uses.get(var, [])]
-            self._homes[var] = _common_place(places), found[-1].position + 0.5
+            places = {here.place for here in found + self.uses.get(var, [])}
+            self._homes[var] = reduce(_common_place, places), found[-1].position + 0.5
         return self._homes[var]
 
     def roots(self, pointer: Expr) -> tuple[Root, ...]:
@@ -191,12 +202,9 @@ def carriers_of(loop: Loop) -> list[Var]:
     return found
 
 
-def _common_place(places: list[Place]) -> Place:
-    def chain(start: Place) -> list[Place]:
-        found = [start]
-        while found[-1].parent:
-            found.append(found[-1].parent)
-        return found
-
-    others = [set(chain(place)) for place in places[1:]]
-    return next(place for place in chain(places[0]) if all(place in other for other in others))
+def _common_place(first: Place, second: Place) -> Place:
+    while first is not second:
+        first, second = (first, second) if first.depth >= second.depth else (second, first)
+        assert first.parent is not None
+        first = first.parent
+    return first

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from functools import cache, partial
+from itertools import chain
 
 from xcc.ir.build import DIVISIONS, all_of, const, i64, negate, op, to_i64
 from xcc.ir.nodes import (
@@ -32,20 +34,22 @@ from xcc.ir.nodes import (
     Var,
 )  # fmt: skip
 from xcc.ir.plan import READABLE
-from xcc.ir.records import dataclass, field, replace
+from xcc.ir.records import dataclass, field, memoised, replace
 from xcc.ir.ssa import split_constant
 from xcc.ir.walk import (
     WRITES,
     assigned_in,
     bodies,
     breaks_out,
+    contains,
     falls_through,
     map_bodies,
     map_operands,
+    opcodes,
     operands,
+    read_by,
     read_in,
     statements,
-    subexpressions,
     substitute,
     targets,
     variables,
@@ -73,7 +77,7 @@ class _Reach:
     sure: bool = True
 
     def given(self, condition: Expr) -> _Reach:
-        return replace(self, conditions=(*self.conditions, condition))
+        return _Reach((*self.conditions, condition), self.sure)
 
 
 @dataclass(slots=True)
@@ -97,7 +101,7 @@ def _steering(loop: Loop) -> set[Var]:
         elif isinstance(stmt, Load | Store):
             pending += variables(stmt.address)
         elif isinstance(stmt, WRITES):
-            pending += variables(*operands(stmt))
+            pending += read_by(stmt)
         elif isinstance(stmt, Loop):
             pending += variables(*(test for part in stmt.body if is_exit(part, stmt.label) for test in operands(part)))
     found: set[Var] = set()
@@ -114,12 +118,17 @@ def may_alias(first: str | None, second: str | None) -> bool:
 
 
 def can_fault(expr: Expr) -> bool:
-    return any(isinstance(node, Op) and node.code in DIVISIONS for node in subexpressions(expr))
+    return not DIVISIONS.isdisjoint(opcodes(expr))
+
+
+@memoised
+def _size(expr: Expr) -> int:
+    return 1 + sum(map(_size, expr.args)) if isinstance(expr, Op) else 1
 
 
 def _total(expr: Expr) -> Expr:
     """`expr`, but with a harmless divisor wherever the division would trap."""
-    if not isinstance(expr, Op):
+    if not isinstance(expr, Op) or not can_fault(expr):
         return expr
     args = tuple(map(_total, expr.args))
     if expr.code in DIVISIONS:
@@ -153,7 +162,7 @@ class _Hoister:
         self.result = Hoisted()
         self._extents = memory.extents
         self._stays = stays
-        self._assignments = Counter(var for stmt in statements(loop.body) for var in targets(stmt))
+        self._assignments = Counter(chain.from_iterable(map(targets, statements(loop.body))))
         self._assignments.update(carriers_of(loop))  # each is assigned before the loop too
         self._varying = set(self._assignments)
         # The last value given to each variable: for a carrier, that is the one it starts with.
@@ -165,8 +174,11 @@ class _Hoister:
         # An earlier store may have changed these before the program reads them, and the
         # guard has yet to rule that out. So it must not trust them with an address.
         self._doubtful: set[Var] = set()
-        self._steering = _steering(loop)
+        self._steering = cache(lambda: _steering(loop))  # few loops need it
         self._probes: dict[Expr, _Probe] = {}
+
+    def _renamed(self, expr: Expr) -> Expr:
+        return substitute(expr, self.result.renamed)
 
     def _is_invariant(self, *exprs: Expr) -> bool:
         return self._varying.isdisjoint(variables(*exprs))
@@ -190,7 +202,7 @@ class _Hoister:
         out: list[Stmt] = []
         pending = list(reversed(body))
         while pending:
-            stmt = map_operands(pending.pop(), lambda expr: substitute(expr, self.result.renamed))
+            stmt = map_operands(pending.pop(), self._renamed)
             if isinstance(stmt, If):
                 condition = stmt.condition
                 if not self._is_invariant(condition) and first and is_exit(stmt, label):
@@ -214,15 +226,15 @@ class _Hoister:
             elif not self._moved(stmt, reach):
                 out.append(stmt)
                 self._note(stmt, first)
-            if not falls_through(tuple(out[-1:])):
+            if out and type(out[-1]) is not Assign and not falls_through((out[-1],)):
                 break
         return tuple(out)
 
     def _at_first(self, expr: Expr, first: dict[Var, Expr]) -> Expr | None:
-        if can_fault(expr) or not all(var in first or var not in self._varying for var in variables(expr)):
+        if can_fault(expr) or not self._varying.intersection(variables(expr)) <= first.keys():
             return None
         value = substitute(expr, first)
-        return value if sum(1 for _ in subexpressions(value)) < 32 else None
+        return value if _size(value) < 32 else None
 
     def _note(self, stmt: Stmt, first: dict[Var, Expr] | None) -> None:
         if isinstance(stmt, WRITES):
@@ -250,7 +262,7 @@ class _Hoister:
         for stmt in body:
             if isinstance(stmt, Leave) and not (nested and stmt.fatal):
                 return stmt
-            used = [substitute(expr, self.result.renamed) for expr in operands(stmt)]
+            used = map(self._renamed, operands(stmt))
             steady = all(var in local or var not in self._varying for var in variables(*used))
             if steady and isinstance(stmt, Assign | Load) and self._assignments[stmt.target] == 1:
                 local |= {stmt.target}  # it will be invariant, most likely
@@ -286,7 +298,7 @@ class _Hoister:
         return True
 
     def _moved(self, stmt: Stmt, reach: _Reach) -> bool:
-        if not self._is_invariant(*operands(stmt)) or any(self._assignments[var] > 1 for var in targets(stmt)):
+        if not self._varying.isdisjoint(read_by(stmt)) or any(self._assignments[var] > 1 for var in targets(stmt)):
             return False
         if isinstance(stmt, Assign):
             self._compute(stmt.target, stmt.value)
@@ -334,7 +346,7 @@ class _Hoister:
         elif earlier:
             conditions = self._on_a_known_page(stmt, reach, *earlier[-1][::2])
         else:
-            return stmt.target in self._steering and self._probed(stmt, reach)
+            return stmt.target in self._steering() and self._probed(stmt, reach)
         earlier.append((at, stmt.target, conditions))
         self.result.only_if[stmt.target] = all_of(conditions)
         self._emit(stmt)
@@ -380,17 +392,17 @@ class _Hoister:
 
 
 def _past(stmt: Stmt, reach: _Reach) -> _Reach:
-    interrupts = breaks_out((stmt,)) or any(isinstance(part, Leave) for part in statements((stmt,)))
+    interrupts = reach.sure and (breaks_out((stmt,)) or contains((stmt,), Leave))
     return replace(reach, sure=False) if interrupts else reach
 
 
 def _hoist_from_headers(body: Body, pinned: dict[Var, int], is_private: Callable[[Expr], bool]) -> Body:
     """Moves an inner loop's bound, as in `k < start[r + 1]`, ahead of that loop. It is sure to be evaluated."""
+    within = partial(_hoist_from_headers, pinned=pinned, is_private=is_private)
     out: list[Stmt] = []
     for original in body:
-        stmt = map_bodies(original, lambda inner: _hoist_from_headers(inner, pinned, is_private))
-        if isinstance(stmt, Loop):
-            header = _header(stmt)
+        stmt = map_bodies(original, within)
+        if isinstance(stmt, Loop) and (header := _header(stmt)):
             varying = set(assigned_in(stmt.body))
             writes = writes_memory(stmt.body)
             kept = []

@@ -33,7 +33,7 @@ from xcc.ir.nodes import (
 from xcc.ir.records import dataclass, replace
 from xcc.ir.tidy import slice_with_storage
 from xcc.ir.verdict import Reason, Refuse
-from xcc.ir.walk import assigned_in, breaks_out, read_in, rewrite, statements, targets, writes_memory
+from xcc.ir.walk import assigned_in, breaks_out, contains, read_in, rewrite, statements, targets, writes_memory
 from xcc.polyhedral.accesses import Access, Footprint, Kind
 from xcc.polyhedral.bounds import Interval
 from xcc.polyhedral.draft import Draft
@@ -44,12 +44,13 @@ from xcc.polyhedral.privatize import Replica
 from xcc.polyhedral.spelling import quoted
 
 C = Opcode
+_ACCESSES = (Load, Store, Copy, Fill)
 _LONGEST_PLAIN_SPAN = 1 << 61
 
 
 def accesses_of(stmt: Stmt, accesses: Sequence[Access]) -> Sequence[Access]:
     """The accesses that a statement of the canonical body makes. A copy's read is numbered before its write."""
-    if not isinstance(stmt, Load | Store | Copy | Fill) or stmt.site.group is None:
+    if not isinstance(stmt, _ACCESSES) or stmt.site.group is None:
         return ()
     return accesses[stmt.site.group - isinstance(stmt, Copy) : stmt.site.group + 1]
 
@@ -91,7 +92,7 @@ class Inspector:
 
         The statements in `kept` run too, with all that they depend on.
         """
-        has_exits = any(isinstance(stmt, Leave) for stmt in statements(body))
+        has_exits = contains(body, Leave)
         if not watched and not has_exits:
             return Inspection()
         # The first slice tells which loads the inspector makes, and the second protects them.

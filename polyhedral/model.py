@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from xcc.ir.build import Names, const
 from xcc.ir.nodes import TRUE, Assign, Block, Body, Break, Call, If, Leave, Load, Loop, Stmt, Var
 from xcc.ir.plan import Port, Region
 from xcc.ir.records import dataclass
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import (
+    WRITES,
     breaks_out,
     falls_through,
     map_operands,
@@ -98,22 +101,23 @@ def _check_repeats(body: Body) -> None:
 
 def _hoist(before: Body, loop: Loop, after: Body, ports: dict[Var, Port], prepared: Prepared) -> tuple[Loop, Hoisted]:
     """Hoists twice if need be: a load stays if the first attempt shows that the loop writes its array."""
-    original = Flow(before, loop, after)
+    original = cache(lambda: Flow(before, loop, after))  # few loops need it
     memory = Memory(
         extents={var: port.extent for var, port in ports.items() if port.extent},
         cell_tags=frozenset(cell.site.tag for cell in prepared.cells),
-        is_private=lambda pointer: any(is_own(original, root) for root in original.roots(pointer)),
+        is_private=lambda pointer: any(is_own(original(), root) for root in original().roots(pointer)),
     )
     moved, hoisted = hoist(before, loop, memory, frozenset())
-    flow = Flow((*before, *hoisted.invariants), moved, ())
-    targets = [it.address for here in flow.occurrences for it in memory_operands(here.stmt) if it.writes]
-    written = {root for address in targets for root in flow.roots(address)}
+    flow = cache(lambda: Flow((*before, *hoisted.invariants), moved, ()))
+    writes = (stmt for stmt in statements((*before, *moved.body)) if isinstance(stmt, WRITES))
+    targets = {it.address for stmt in writes for it in memory_operands(stmt) if it.writes}
+    written = cache(lambda: {root for address in targets for root in flow().roots(address)})
     stays = set()
-    for stmt in statements(loop.body):
+    for stmt in statements(loop.body) if targets else ():
         if isinstance(stmt, Load) and (stmt.target in hoisted.only_if or stmt.target in hoisted.renamed):
             address = substitute(stmt.address, hoisted.renamed)
             is_element = stmt.site.text.endswith("]") or stmt.site.text.startswith("*")
-            if address in targets or (is_element and not written.isdisjoint(flow.roots(address))):
+            if address in targets or (is_element and not written().isdisjoint(flow().roots(address))):
                 stays.add(stmt.target)
     return hoist(before, loop, memory, frozenset(stays)) if stays else (moved, hoisted)
 

@@ -6,6 +6,7 @@ from functools import reduce
 
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Assign, Const, Expr, Load, Op, Opcode, Site, Stmt, Type, Var
+from xcc.ir.records import memoised
 from xcc.polyhedral.flow import Flow
 from xcc.polyhedral.poly import INT64, Atom, Poly, limits_of_term, varying
 
@@ -108,5 +109,6 @@ class Speller:
         return i64(value)
 
 
+@memoised
 def without_nsw(expr: Expr) -> Expr:
     return Op(expr.code, expr.type, tuple(map(without_nsw, expr.args))) if isinstance(expr, Op) else expr

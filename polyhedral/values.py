@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from xcc.ir.build import to_i64
 from xcc.ir.nodes import Assign, Const, Expr, Op, Opcode, Type, Var
-from xcc.ir.records import dataclass, replace
+from xcc.ir.records import dataclass
 from xcc.ir.verdict import Reason, Refuse
 from xcc.ir.walk import variables
 from xcc.polyhedral.bounds import Bounds
@@ -50,7 +50,10 @@ class Term:
 
     def joined(self, poly: Poly, *others: Term) -> Term:
         """`poly`, with the needs of this term and the others."""
-        return Term(poly, tuple(dict.fromkeys(self.needs + tuple(fit for other in others for fit in other.needs))))
+        needs = self.needs
+        for other in others:
+            needs += other.needs
+        return Term(poly, tuple(dict.fromkeys(needs)) if len(needs) > 1 else needs)
 
 
 def limits_of(kind: Type, *, signed: bool) -> tuple[int, int]:
@@ -72,7 +75,7 @@ class Values:
         self.assumed: dict[Fit, None] = {}
         self._name_of = name_of
         self._atoms: dict[tuple[Expr, bool], Atom] = {}
-        self._memory: dict[Hashable, object] = {}
+        self._memory: dict[Hashable, Any] = {}
         self._steps = 0
         self._settled = False
 
@@ -84,7 +87,8 @@ class Values:
             if self._steps + self.bounds.steps > MOST_STEPS:
                 raise Refuse(Reason.BUDGET, "its subscripts and bounds take too long to analyse")
             self._memory[key] = work_out()
-        return cast("T", self._memory[key])
+        known: T = self._memory[key]
+        return known
 
     def suppose(self, key: Hashable, value: object) -> None:
         """The answer to give for `key` from now on, as while it is being worked out."""
@@ -166,7 +170,7 @@ class Values:
             term = self._ring_of_operation(value, bits)
         elif isinstance(expr, Var):
             term = self._through_copies(expr, bits)
-        return replace(term, poly=term.poly.wrapped(bits)) if term else Term(Poly.of(self.atom(expr)))
+        return Term(term.poly.wrapped(bits), term.needs) if term else Term(Poly.of(self.atom(expr)))
 
     def _ring_of_operation(self, value: Op, bits: int) -> Term | None:
         source = value.args[0]
