@@ -62,9 +62,17 @@ def runtime_archive(compiler: list[str]) -> str:
     compiler = [*compiler, *_webgpu_flags()]
     name = f"runtime-{_cache_key(compiler)}.a"
     paths = [os.path.join(folder, name) for folder in _cache_folders()]
-    for path in paths:
-        if os.path.isfile(path):
-            return path
+    if found := next(filter(os.path.isfile, paths), None):
+        return found
+    from contextlib import nullcontext
+
+    from xcc.runtime.shared_files import turn_to_make
+
+    with turn_to_make(paths[0]) if paths else nullcontext():  # under `make -j`, every link asks at the same time
+        return next(filter(os.path.isfile, paths), None) or _build(compiler, name, paths)
+
+
+def _build(compiler: list[str], name: str, paths: list[str]) -> str:
     contents = _archive(_compile(compiler))
     for path in paths:
         if _publish(path, contents):
@@ -209,18 +217,12 @@ def _bsd_index(offset: int) -> bytes:
 def _publish(name: str, contents: bytes) -> bool:
     from pathlib import Path
 
+    from xcc.runtime.shared_files import write_whole
+
     path = Path(name)
-    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, contents, 0o666)
     except OSError:
         return path.is_file()  # on Windows, another build's archive cannot be replaced while a linker has it open
     return True

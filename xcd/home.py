@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from xcc.driver.errors import UsageError
+from xcc.runtime.shared_files import write_whole
 from xcc.xcd.network import parse_address
 
 FORMAT = 1  # of peers.json, and of the key beside it
@@ -39,19 +40,6 @@ class Pairing:
     @property
     def id(self) -> str:
         return self.fingerprint[:ID_DIGITS]
-
-
-def write_whole(path: Path, contents: bytes, mode: int = 0o600) -> None:
-    """The file has its old contents or its new ones, whenever this is cut short."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(8)}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def check_private(path: Path) -> None:

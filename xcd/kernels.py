@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from xcc.xcd.home import write_whole
+from xcc.runtime.shared_files import write_whole
 from xcc.xcd.limits import Limits
 from xcc.xcd.messages import LARGEST_PAYLOAD, printable
 from xcc.xcd.portable import ENTRY, KernelError, Processor, check_same_bits, library_source, read_portable

@@ -22,7 +22,8 @@ from typing import Any
 from xcc.driver.errors import UsageError
 from xcc.driver.toolchain import cache_folder, find_toolchain
 from xcc.runtime import build
-from xcc.xcd.home import check_private, write_whole
+from xcc.runtime.shared_files import write_whole
+from xcc.xcd.home import check_private
 from xcc.xcd.kernels import SYSTEM_CODE, Kernels
 from xcc.xcd.limits import Limits
 from xcc.xcd.messages import Format, Worker, printable

@@ -45,6 +45,15 @@ def test_builds_at_once_agree_and_are_then_reused(cache):
     assert runtime_archive(quick_compiler("two")) != archive
 
 
+def test_builds_at_once_compile_once(cache, tmp_path):
+    cache.mkdir(parents=True)
+    log = tmp_path / "log"
+    compiler = [sys.executable, "-c", f"import time; open({str(log)!r}, 'a').write('x'); time.sleep(0.2); print(1)"]
+    with ThreadPoolExecutor(4) as pool:
+        (archive,) = set(pool.map(runtime_archive, [compiler] * 4))
+    assert (log.read_text(), list(cache.iterdir())) == ("x", [Path(archive)])
+
+
 def test_failed_build_says_why_and_leaves_nothing(cache, tmp_path):
     with pytest.raises(RuntimeBuildError, match="no headers"):
         runtime_archive([sys.executable, "-c", "raise SystemExit('no headers')"])
