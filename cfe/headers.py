@@ -35,12 +35,17 @@ def without_unused_header_functions(preprocessed: bytes) -> bytes:
         done = end
     pieces.append(preprocessed[done:])
     kept = pieces[::2]
-    while used := unused.keys() & b" ".join(kept).translate(_ONLY_NAMES).split():
+    while used := unused.keys() & names_in(b" ".join(kept)):
         kept = [pieces[at] for name in used for at in unused.pop(name)]
     for places in unused.values():
         for at in places:
             pieces[at] = b"\n" * pieces[at].count(b"\n")
     return b"".join(pieces)
+
+
+def names_in(text: bytes) -> list[bytes]:
+    """Each run of letters, digits and underscores, even in a string."""
+    return text.translate(_ONLY_NAMES).split()
 
 
 def _definitions(text: str) -> list[tuple[str, int, int]]:

@@ -20,8 +20,6 @@ _ALWAYS_LINKED = frozenset(
 _OUTLINED_ATOMICS = "__aarch64_"
 
 _SEVERAL = 3  # a launch may keep one or two from being folded
-_LINE_MARKER = re.compile(rb'^# \d+ (".*")([ \d]*)$', re.MULTILINE)
-_NAME = re.compile(rb"\w+")
 _WITHOUT_ARGUMENTS = re.compile(rb"void\s+(\w+)\s*\(\s*(?:void\s*)?\)")
 
 
@@ -56,13 +54,23 @@ def may_be_risky(text: bytes, new: Path, kept_alive: frozenset[str], *, links_li
         if sum(name in lasting for name in uses_outside(data, b"xcc_")) < _SEVERAL:
             return True
         needed -= libm
-    _, *parts = _LINE_MARKER.split(text)
-    stretches = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
-    system = b" ".join(lines for _, flags, lines in stretches if b"3" in flags)
-    own = b" ".join(lines for file, flags, lines in stretches if b"3" not in flags and file != parts[0])
-    vouched_for = {*_NAME.findall(own)} - {name.encode() for name in kept_alive}
-    declared = {*_NAME.findall(system), *vouched_for} - {*_WITHOUT_ARGUMENTS.findall(own)}
-    return any(name.encode() not in declared and not name.startswith(_OUTLINED_ATOMICS) for name in needed)
+    return not _headers_vouch_for({name for name in needed if not name.startswith(_OUTLINED_ATOMICS)}, text, kept_alive)
+
+
+def _headers_vouch_for(names: set[str], preprocessed: bytes, kept_alive: frozenset[str]) -> bool:
+    if not names:
+        return True
+    from xcc.cfe.headers import names_in
+    from xcc.cfe.tokens import stretches
+
+    _, *parts = stretches(preprocessed.decode("latin-1"))
+    system = b" ".join(preprocessed[it.start : it.end] for it in parts if it.system)
+    own = b" ".join(preprocessed[it.start : it.end] for it in parts if not it.system and it.file != parts[0].file)
+    wanted = {name.encode() for name in names}
+    vouched_for = wanted.intersection(names_in(own)) - {name.encode() for name in kept_alive}
+    return wanted.isdisjoint(_WITHOUT_ARGUMENTS.findall(own)) and not (wanted - vouched_for).difference(
+        names_in(system)
+    )
 
 
 def risky_symbols(original: Path, new: Path, *, links_libm: bool) -> list[str]:
