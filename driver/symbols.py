@@ -65,7 +65,9 @@ def _headers_vouch_for(names: set[str], preprocessed: bytes, kept_alive: frozens
 
     _, *parts = stretches(preprocessed.decode("latin-1"))
     system = b" ".join(preprocessed[it.start : it.end] for it in parts if it.system)
-    own = b" ".join(preprocessed[it.start : it.end] for it in parts if not it.system and it.file != parts[0].file)
+    own = b" ".join(
+        preprocessed[it.start : it.end] for it in parts if not it.system and it.quoted_file != parts[0].quoted_file
+    )
     wanted = {name.encode() for name in names}
     vouched_for = wanted.intersection(names_in(own)) - {name.encode() for name in kept_alive}
     return wanted.isdisjoint(_WITHOUT_ARGUMENTS.findall(own)) and not (wanted - vouched_for).difference(
