@@ -8,23 +8,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from functools import cache
 
 from xcc.ir.build import i64, op
 from xcc.ir.nodes import Assign, Body, Const, Expr, Op, Opcode, Var
 from xcc.ir.walk import statements, targets, variables
 
 Monomial = frozenset[tuple[Expr, int]]  # atoms, with their powers
-Polynomial = dict[Monomial, int]  # no coefficient is zero
+Polynomial = Mapping[Monomial, int]  # no coefficient is zero
 
 LINE_BYTES = 64  # of the cache
 
 _ONE: Monomial = frozenset()
 _LONG_ROW = 1024  # bytes
 _MAX_TERMS = 64
+_SIGN = 1 << 63
 _LARGEST_FACTOR = 8  # the size of the largest element
 _KEEP_FACTORS = (Opcode.ADD, Opcode.SUB, Opcode.CHECKED_ADD, Opcode.SMIN, Opcode.SMAX, Opcode.SEXT, Opcode.ZEXT)
 
 
+@cache
 def polynomial(expr: Expr) -> Polynomial:
     if isinstance(expr, Const):
         return {_ONE: expr.signed} if expr.bits else {}
@@ -43,11 +46,15 @@ def polynomial(expr: Expr) -> Polynomial:
 def _sum(left: Polynomial, right: Polynomial, factor: int) -> Polynomial:
     total = dict(left)
     for monomial, coefficient in right.items():
-        total[monomial] = i64(total.get(monomial, 0) + factor * coefficient).signed
-    return {monomial: coefficient for monomial, coefficient in total.items() if coefficient}
+        total[monomial] = (total.get(monomial, 0) + factor * coefficient + _SIGN) % (2 * _SIGN) - _SIGN
+        if not total[monomial]:
+            del total[monomial]
+    return total
 
 
 def _product(left: Polynomial, right: Polynomial) -> Polynomial:
+    if (factor := as_number(right)) is not None:
+        return _sum({}, left, factor)
     total: Polynomial = {}
     for monomial, coefficient in left.items():
         powers = Counter(dict(monomial))
@@ -65,13 +72,22 @@ def difference(first: Expr, second: Expr) -> Polynomial:
     return _sum(polynomial(second), polynomial(first), -1)
 
 
+@cache
 def distance(first: Expr, second: Expr) -> int | None:
     """`second - first`, if that is one number for all values of the variables."""
     return as_number(difference(first, second))
 
 
 def mentions(expr: Expr, among: Collection[Var]) -> bool:
-    return any(var in among for var in variables(expr))
+    for var in _distinct_variables(expr):  # noqa: SIM110 - every pass asks this, and a generator doubles its time
+        if var in among:
+            return True
+    return False
+
+
+@cache
+def _distinct_variables(expr: Expr) -> frozenset[Var]:
+    return frozenset(variables(expr))
 
 
 def stride(expr: Expr, counters: Collection[Var], unsteady: Collection[Var]) -> Polynomial | None:
@@ -123,6 +139,7 @@ def factor_of(expr: Expr, factors: Factors) -> int:
     return min(known) if expr.code in _KEEP_FACTORS else 1
 
 
+@cache
 def split(address: Expr) -> tuple[Expr, Expr]:
     """The pointer that `address` starts from, and the bytes added to it."""
     if isinstance(address, Op) and address.code is Opcode.PTRADD:

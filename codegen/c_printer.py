@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from xcc.ir.nodes import (
     Alloc,
@@ -101,18 +102,24 @@ def line_note(loc: Loc, *, is_loop: bool = False) -> str:
     return f"// {'the loop at ' * is_loop}line {loc.line} {c_string(os.fsencode(loc.file))}"
 
 
+@cache
+def _stem(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "_", name)[:40].lstrip("_0123456789") or "t"
+
+
 def bare(text: str) -> str:
     """`text` without parentheses that enclose all of it."""
     if not text.startswith("(") or '"' in text:
         return text
     depth = 0
-    for position, character in enumerate(text):
-        depth += (character == "(") - (character == ")")
+    for number, piece in enumerate(pieces := text.split(")")):
+        depth += piece.count("(") - 1
         if depth == 0:
-            return text[1:-1] if position == len(text) - 1 else text
+            return text[1:-1] if number == len(pieces) - 2 and not pieces[-1] else text
     return text
 
 
+@cache
 def constant(value: Const) -> str:
     kind = value.type
     if kind.is_float:
@@ -211,8 +218,7 @@ class Printer:
     def fresh(self, like: str) -> str:
         """The number at the end keeps a name apart from keywords, functions and our own names."""
         self._serial += 1
-        stem = re.sub(r"[^A-Za-z0-9_]", "_", like.partition(".")[0])[:40].lstrip("_0123456789")
-        return f"{stem or 't'}_{self._serial}"
+        return f"{_stem(like.partition('.')[0])}_{self._serial}"
 
     def local(self, type_name: str, like: str, suffix: str = "") -> str:
         name = self.fresh(like)

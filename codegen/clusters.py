@@ -110,7 +110,7 @@ def _rows(loads: list[Load]) -> list[list[Load]]:
     """Those of one type that are at constant distances from each other, by address."""
     rows: dict[object, list[tuple[int, Load]]] = defaultdict(list)
     for load in loads:
-        terms = polynomial(load.address)
+        terms = dict(polynomial(load.address))
         at = terms.pop(frozenset(), 0)
         rows[load.target.type, frozenset(terms.items())].append((at, load))
     return [[load for _, load in sorted(row, key=lambda entry: entry[0])] for row in rows.values()]

@@ -6,6 +6,7 @@ They need only rule out the hopeless: the runtime times the forms that remain.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 
 from xcc.codegen.addresses import LINE_BYTES, as_number, mentions, stride
 from xcc.codegen.aliasing import type_of
@@ -135,6 +136,7 @@ def _values(loop: For) -> list[Expr]:
     return [expr for stmt in loop.body for expr in operands(stmt)]
 
 
+@cache
 def _scalar_expr(expr: Expr) -> float:
     return sum(_SLOW.get(node.code, 1.0) for node in subexpressions(expr) if isinstance(node, Op))
 

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from enum import Enum
+from math import inf
 
 from xcc.codegen.lanes import weighted
+from xcc.codegen.promise import hoped_gain, only_moves_integers
 from xcc.codegen.tidy import size_of
 from xcc.ir.nodes import Assign, Body, Const, Expr, For, Loop, Var
+from xcc.ir.options import Options
 from xcc.ir.par import Role
 from xcc.ir.plan import Plan
 from xcc.ir.verdict import Loc
 from xcc.ir.walk import bodies, rewrite, statements, substitute
 
-# Lines of C for a file's major loops, and for its minor ones. Writing and compiling 4,000 takes about a second.
-_MAJOR_LINES, _MINOR_LINES = 16_000, 3_500
+# In statements and operations. Writing and compiling kernels for 1,500 takes about a second.
+_MAJOR, _MINOR, _UNPROMISING = 4_000, 1_200, 400
+_FOR_ANY_LOOP = 100
+_FOR_A_PROGRAM = 2  # times as much
+_LEAST_WORK = 10_000  # operations, which take about as long as a few launches
+_LEAST_HOPE, _LEAST_HOPE_IF_MINOR = 2.5, 4.5
 LARGE_BODY = 300  # statements and operations, of which each copy in lanes takes clang half a second
 _FEW_ITERATIONS = 32  # too few to fill the lanes of every thread
 _MOST_OF_THE_WORK = 0.9
@@ -24,22 +31,59 @@ class Effort(Enum):
     """How much compile time a loop is worth."""
 
     FULL = "full"
+    FULL_IF_CLEAR = "full if clear"  # if a form is clearly better than the plain loop, and otherwise the next
     ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
     PLAIN = "plain"
-    LEAST = "least"  # the plain loop, for the user's own instruction set, and nothing for devices
+    THREADS = "threads"  # the plain loop, for the user's own instruction set, and nothing for devices
+    LEAST = "least"  # the same, but optimised for size unless clang may vectorise it
+
+    @property
+    def builds_forms(self) -> bool:
+        return self in (Effort.FULL, Effort.FULL_IF_CLEAR, Effort.ONE_FORM)
+
+    @property
+    def is_for_threads_alone(self) -> bool:
+        return self in (Effort.THREADS, Effort.LEAST)
 
 
 class Budget:
-    """What is left for a file's kernels. Flat, nested and doubtful loops are many, and seldom hot."""
+    """What is left for the SIMD forms and device kernels of a file that has `loops` plans.
 
-    def __init__(self, times: int) -> None:
-        self._left = {False: _MAJOR_LINES * times, True: _MINOR_LINES * times}
+    Flat, nested and doubtful loops are many, and seldom hot, so they have a part of their own. A file without
+    `main` is one of many in its build, and mostly has no hot loop at all. There, the loops that promise little
+    divide a small allowance, which is too little for any of them if they are many.
+    """
 
-    def allows(self, plan: Plan) -> bool:
-        return _is_block(plan) or self._left[_is_minor(plan)] > 0
+    def __init__(self, options: Options, loops: int) -> None:
+        times = options.budget * (_FOR_A_PROGRAM if options.has_main else 1)
+        self._left = {False: _MAJOR * times, True: _MINOR * times}
+        self._is_one_of_many = not options.has_main
+        self._share = inf if options.has_main else _UNPROMISING * times / max(loops, 1)
 
-    def spend(self, plan: Plan, text: str) -> None:
-        self._left[_is_minor(plan)] -= text.count("\n")
+    def granted(self, wanted: Effort, plan: Plan, launch: For) -> Effort:
+        """`launch` is the plan's loop over a tile, and is tidy."""
+        if _is_block(plan):
+            return wanted
+        if _FOR_ANY_LOOP + size_of(plan.body) > self._share and not _is_promising(plan, launch):
+            return Effort.LEAST
+        if self._left[_is_minor(plan)] <= 0:
+            return Effort.THREADS
+        if wanted is Effort.FULL and self._is_one_of_many:
+            return Effort.ONE_FORM if _is_minor(plan) else Effort.FULL_IF_CLEAR
+        return wanted
+
+    def spend(self, plan: Plan, copies: int) -> None:
+        """For kernels that hold so many `copies` of its body."""
+        self._left[_is_minor(plan)] -= _FOR_ANY_LOOP + size_of(plan.body) * copies
+
+
+def _is_promising(plan: Plan, launch: For) -> bool:
+    if (work := _constant(plan, plan.work)) is not None and work < _LEAST_WORK:
+        return False
+    if depth_of(plan.body) == 0 and (plan.is_nested or plan.is_doubtful):
+        return False
+    least = _LEAST_HOPE_IF_MINOR if _is_minor(plan) else _LEAST_HOPE
+    return not only_moves_integers(launch.body) and hoped_gain(launch) >= least
 
 
 def _is_block(plan: Plan) -> bool:
@@ -52,7 +96,7 @@ def _is_minor(plan: Plan) -> bool:
 
 def effort_for(plan: Plan, *, yields: bool) -> Effort:
     if yields and _is_split(plan):
-        return Effort.LEAST
+        return Effort.THREADS
     if plan.is_nested and size_of(plan.body) > LARGE_BODY:  # the enclosing loop has the same code in lanes
         return Effort.PLAIN
     return Effort.ONE_FORM if plan.is_nested or plan.is_doubtful or yields else Effort.FULL
@@ -83,12 +127,16 @@ def _is_split(plan: Plan) -> bool:
 
 
 def _is_short(plan: Plan) -> bool:
+    return (count := _constant(plan, plan.count)) is not None and count <= _FEW_ITERATIONS
+
+
+def _constant(plan: Plan, var: Var) -> int | None:
     known: dict[Var, Expr] = {}
     for stmt in plan.setup:
         if isinstance(stmt, Assign) and isinstance(value := substitute(stmt.value, known), Const):
             known[stmt.target] = value
-    count = known.get(plan.count)
-    return isinstance(count, Const) and count.signed <= _FEW_ITERATIONS
+    found = known.get(var)
+    return found.signed if isinstance(found, Const) else None
 
 
 def _is_covered(body: Body, launched: Collection[Loc]) -> bool:

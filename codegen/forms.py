@@ -27,12 +27,13 @@ from xcc.codegen.interchange import (
     swapped,
 )
 from xcc.codegen.isa import Isa
-from xcc.codegen.lanes import STREAMS, Demand, Lanes, inline_square_roots, plan_lanes, trips
-from xcc.codegen.liveness import Liveness, carried_by
+from xcc.codegen.lanes import STREAMS, TYPICAL_COUNT, Demand, Hint, Lanes, inline_square_roots, plan_lanes, trips
+from xcc.codegen.liveness import Liveness
 from xcc.codegen.masking import mask_divergence
 from xcc.codegen.packing import PACKED, pack_reused_loads
 from xcc.codegen.private import dissolve_private_arrays, split_bulk_accesses, spread_over_lanes
 from xcc.codegen.products import product_of
+from xcc.codegen.promise import clang_may_vectorise
 from xcc.codegen.promote import promote_invariants
 from xcc.codegen.refill import refilled
 from xcc.codegen.selects import branches_to_selects
@@ -41,9 +42,11 @@ from xcc.codegen.sums import sums_of
 from xcc.codegen.tidy import size_of, tidy
 from xcc.codegen.unroll import unroll_and_jam, unroll_short_loops
 from xcc.ir.build import Names, all_of, i64
-from xcc.ir.nodes import TRUE, Alloc, Assign, Body, Call, Expr, For, Load, Loop, Stmt, Type, Var
+from xcc.ir.nodes import TRUE, Alloc, Assign, Body, Const, Expr, For, Load, Loop, Stmt, Type, Var
 from xcc.ir.records import dataclass, field, replace
 from xcc.ir.walk import assigned_in, bodies, rewrite, statements, substitute_in
+
+_PLAIN = "plain loop"
 
 _LARGEST_TILE = 3000  # statements and operations; beyond them, only the plain loop
 _LARGEST_IN_LANES = 1200  # likewise, for all the loops of one form that run in lanes
@@ -77,7 +80,8 @@ class Kernel:
     usable: Expr = TRUE
     needs_apart: bool = False
     granule: int = 1
-    left_to_clang: frozenset[int] = frozenset()  # loops that its vectoriser is told to be independent
+    hints: Mapping[int, Hint] = field(default_factory=dict)  # for some loops that have no lanes
+    is_cold: bool = False  # to be optimised for size, which takes clang half the time
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +89,17 @@ class Tile:
     """`body` holds the launch loop, which has `label`, among the statements of its folds."""
 
     body: Body
+    tidied: Body
     label: int
     carried: Carried
     shared: Collection[Var]  # the inputs, and the variables of `setup`
     factors: Factors  # of those variables
     extents: Mapping[Expr, int]  # the sizes of the objects that some inputs point at
     is_blocked: bool = False  # it runs blocks of a rescheduled nest, where scalar code for the odd ones hides any gain
+
+    @property
+    def launch(self) -> For:
+        return _loop(self.tidied, self.label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,16 +126,15 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     Each kernel takes time to compile, so an instruction set gets none that another form makes needless.
     """
     chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
-    is_worth_it = effort is not Effort.PLAIN and size_of(tile.body) <= _LARGEST_TILE
-    chosen, gain = chooser.candidates() if is_worth_it else ([], 1.0)
+    chosen, gain = chooser.candidates() if effort.builds_forms and size_of(tile.body) <= _LARGEST_TILE else ([], 1.0)
+    if effort is Effort.FULL_IF_CLEAR:
+        effort = Effort.FULL if gain >= _CLEAR_GAIN else Effort.ONE_FORM
     if effort is not Effort.FULL:
-        chosen, isas = chosen[:1], isas[: 1 + (isas[0].vector_bytes == 16)]
-    vectorisable = [
-        stmt.label for stmt in statements(tile.body) if isinstance(stmt, For) and _clang_may_vectorise(stmt)
-    ]
-    is_light = depth_of(tile.body) == 1 and size_of(tile.body) < _LIGHT_BODY
-    plain = isas[: 1 + (isas[0].vector_bytes == 16)] if is_light else isas
-    kernels = [Kernel(0, plain if vectorisable and gain < _CLEAR_GAIN else isas[:1], "plain loop", tile.body)]
+        chosen, isas = chosen[:1], isas[: 1 + (isas[0].vector_bytes == 16 and not effort.is_for_threads_alone)]
+    if gain >= _CLEAR_GAIN:
+        kernels = [_spare_kernel(tile, isas[0])]
+    else:
+        kernels = _plain_kernels(tile, isas[:1] if chosen and effort is not Effort.FULL else isas, effort)
     wide = tuple(isa for isa in isas if isa.vector_bytes > 16) or isas
     if chosen and chooser.size_in_lanes(chosen[0]) > LARGE_BODY:
         chosen, wide = chosen[:1], wide[:1]
@@ -137,15 +145,41 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     return kernels
 
 
-def _clang_may_vectorise(loop: For) -> bool:
-    inner = list(statements(loop.body))
-    if any(isinstance(stmt, Loop | Call) or (isinstance(stmt, For) and trips(stmt) > 16) for stmt in inner):
-        return False
-    return not any(var.type.is_float for var in carried_by(loop))
+def _spare_kernel(tile: Tile, isa: Isa) -> Kernel:
+    """The plain loop for where a better kernel cannot run, or would hardly be launched."""
+    hints = dict.fromkeys(_open_loops(tile.body), Hint.AS_PRINTED)
+    return Kernel(0, (isa,), _PLAIN, tile.body, hints=hints, is_cold=True)
+
+
+def _plain_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort) -> list[Kernel]:
+    loops = {stmt.label: stmt for stmt in statements(tile.tidied) if isinstance(stmt, For)}
+    vectorisable = {label for label, loop in loops.items() if clang_may_vectorise(loop)}
+    if effort is Effort.LEAST and vectorisable.isdisjoint(_open_loops(tile.body)):
+        return [_spare_kernel(tile, isas[0])]
+    is_light = depth_of(tile.body) == 1 and size_of(tile.body) < _LIGHT_BODY
+    hints: dict[int, Hint] = {}
+    for label in _open_loops(tile.body):
+        if effort is not Effort.FULL or is_light:
+            hints[label] = Hint.NOT_UNROLLED if label in vectorisable else Hint.AS_PRINTED
+        elif label not in vectorisable:
+            hints[label] = Hint.NOT_VECTORISED
+    wide = tuple(isa for isa in isas if isa.vector_bytes > 16 and vectorisable)[: 1 if is_light else None]
+    best = Kernel(0, wide or isas[:1], _PLAIN, tile.body, hints=hints)
+    return [best] if isas[0] in best.isas else [_spare_kernel(tile, isas[0]), best]
+
+
+def _open_loops(body: Body) -> list[int]:
+    """The labels of those that are too long for clang to unroll wholly, which is often its best move."""
+    loops = (stmt for stmt in statements(body) if isinstance(stmt, For))
+    return [loop.label for loop in loops if not isinstance(loop.count, Const) or loop.count.signed > TYPICAL_COUNT]
 
 
 def _loop(body: Body, label: int) -> For:
     return next(stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.label == label)
+
+
+def _retidied(tidied: Body, changed: Body) -> Body:
+    return tidied if changed == tidied else tidy(changed)
 
 
 def _with_loop(body: Body, label: int, replacement: Body) -> Body:
@@ -174,9 +208,10 @@ class _Chooser:
     def candidates(self) -> tuple[list[_Candidate], float]:
         """The best first, and its gain over scalar code."""
         names = self._names
-        body = tidy(inline_square_roots(self._tile.body, names))
-        body = tidy(branches_to_selects(body, self._tile.carried.selections, names))
-        body = tidy(collapse_short_loops(split_bulk_accesses(body, self._tile.factors, names), names))
+        body = self._tile.tidied
+        body = _retidied(body, inline_square_roots(body, names))
+        body = _retidied(body, branches_to_selects(body, self._tile.carried.selections, names))
+        body = _retidied(body, collapse_short_loops(split_bulk_accesses(body, self._tile.factors, names), names))
         narrow = self._flattened(body, _UNROLLED_AROUND_LANES)
         scalar = scalar_cost(self._promoted(narrow, Aliasing()), {})
         inner = self._products(narrow) or self._register_tiles(narrow) or self._across_inner_loops(narrow)
@@ -206,7 +241,7 @@ class _Chooser:
     def _promoted(self, body: Body, aliasing: Aliasing, label: int | None = None) -> Body:
         loop = _loop(body, self._tile.label if label is None else label)
         inner = promote_invariants(forward_recurrences(loop.body, aliasing, self._names), aliasing, self._names)
-        return tidy(_with_loop(body, loop.label, (replace(loop, body=inner),)))
+        return body if inner == loop.body else tidy(_with_loop(body, loop.label, (replace(loop, body=inner),)))
 
     def _packed(self, body: Body, label: int, aliasing: Aliasing) -> Body:
         """Makes the loads that lanes across one loop would repeat cheaper."""
@@ -440,7 +475,8 @@ class _Chooser:
             launch = plans.get(self._tile.label)
             granule = max(launch.width * launch.parts if launch else 1, candidate.granule)
             granule = _WIDEST_GANG if self._tile.label in narrow else granule
-            yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule, narrow)
+            hints = dict.fromkeys(narrow, Hint.INDEPENDENT)
+            yield Kernel(form, (isa,), description, body, plans, planned.usable, needs_apart, granule, hints)
 
 
 def _writes_in_loops(body: Body) -> bool:

@@ -36,15 +36,15 @@ def _forwarded(loop: For, aliasing: Aliasing, names: Names) -> Body:
         if not isinstance(store, Store) or mentions(store.address, changing) or may_fault(store.address):
             continue
         step, kind = as_number(stride(store.address, (loop.index,), ())), store.value.type
+        if not step or abs(step) < kind.size:
+            continue
         gaps = {
             place: distance(load.address, store.address)
             for place, load in enumerate(loop.body)
             if isinstance(load, Load) and load.target.type is kind
         }
         wanted = [place for place, gap in gaps.items() if gap == step or (gap == 0 and place > at)]
-        if not step or abs(step) < kind.size or not wanted:
-            continue
-        if not aliasing.apart(store, [other for other in writes(loop.body) if other is not store]):
+        if not wanted or not aliasing.apart(store, [other for other in writes(loop.body) if other is not store]):
             continue
         latest, before = names.var("", kind), names.var("", kind)
         body[at] = (Assign(latest, store.value), replace(store, value=latest))

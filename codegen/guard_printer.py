@@ -1,12 +1,12 @@
 """Prints the statements that only a guard has: those of a plan's `setup` and `inspector`.
 
-The C around them provides `shape`, `services` and `spans`, and returns zero for a failure.
+The C around them provides `shape`, its `regions`, `services` and `spans`, and returns zero for a failure.
 """
 
 from __future__ import annotations
 
 from xcc.codegen.c_printer import Externals, Printer
-from xcc.ir.nodes import TRUE, Call, Describe, Load, Op, Opcode, Require, Separate, Stmt, Touch, Var
+from xcc.ir.nodes import TRUE, Assign, Call, Describe, Load, Op, Opcode, Require, Separate, Stmt, Touch, Var
 from xcc.ir.plan import READABLE
 
 _CHECKED = {Opcode.CHECKED_ADD: "add", Opcode.CHECKED_MUL: "mul"}
@@ -19,18 +19,22 @@ class GuardPrinter(Printer):
         super().__init__(externals, speculative=True)
         self._index = index
         self._announces = announces
-        self.overflow = self.local("_Bool", "overflow", " = 0")
+        self.overflow = self.local("int", "overflow", " = 0")
 
     def operation(self, node: Op) -> str:
         if node.code not in _CHECKED:
             return super().operation(node)
+        return self._checked(node, self.local("unsigned long", ""))
+
+    def _checked(self, node: Op, result: str) -> str:
         left, right = map(self.signed, node.args)
-        result = self.local("long", "")
-        self.line(f"{self.overflow} |= __builtin_{_CHECKED[node.code]}_overflow({left}, {right}, &{result});")
-        return f"(unsigned long){result}"
+        self.line(f"{self.overflow} |= __builtin_{_CHECKED[node.code]}_overflow({left}, {right}, (long *)&{result});")
+        return result
 
     def statement(self, stmt: Stmt) -> None:
         match stmt:
+            case Assign(target, Op(code) as value) if code in _CHECKED:
+                self._checked(value, self.name(target))
             case Require(condition) if condition == TRUE:
                 self.line(f"if ({self.overflow}) return 0;")
             case Require(condition, only_for_apart=True):
@@ -58,7 +62,7 @@ class GuardPrinter(Printer):
                 super().statement(stmt)
 
     def _describe(self, stmt: Describe) -> None:
-        region = f"shape->regions[{stmt.number}]"
+        region = f"regions[{stmt.number}]"
         fields = {"low": stmt.low, "high": stmt.high, "start": stmt.start, "size": stmt.size, "step": stmt.step}
         for number, (stride, count) in enumerate(stmt.dims):
             fields |= {f"dim[{number}].stride": stride, f"dim[{number}].count": count}

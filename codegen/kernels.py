@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from xcc.codegen.addresses import known_factors, split
 from xcc.codegen.aliasing import accesses
 from xcc.codegen.c_printer import Externals, Printer, c_string, c_type, declaration, line_note
-from xcc.codegen.effort import Budget, Effort, coolness, effort_for, yielding
+from xcc.codegen.effort import Budget, Effort, coolness, depth_of, effort_for, yielding
 from xcc.codegen.folds import lower_folds
 from xcc.codegen.forms import Kernel, Tile, choose_kernels
 from xcc.codegen.gpu.embed import REMOTE, Devices, DeviceWriter, compile_for_devices, joined_flags
@@ -24,18 +24,21 @@ from xcc.codegen.inspecting import without_repeated_checks
 from xcc.codegen.isa import Isa, instruction_sets
 from xcc.codegen.lanes_printer import LanesPrinter
 from xcc.codegen.portable import bins_addition, portable_code
+from xcc.codegen.sharing import with_shared_values
 from xcc.codegen.source_lines import without_notes
 from xcc.codegen.storage import Area
-from xcc.codegen.tidy import may_fault
-from xcc.ir.build import Names, cast, op, to_i64
+from xcc.codegen.tidy import may_fault, size_of, tidy
+from xcc.ir.build import Names, cast, i64, op, to_i64
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Describe, Expr, For, Load, Loop, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Reduction, Target, fold_results
 from xcc.ir.records import dataclass, replace
 from xcc.ir.verdict import OVER_BUDGET
-from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, variables
+from xcc.ir.walk import assigned_in, operands, read_in, statements, subexpressions, targets, variables
 
 _LARGEST_OPTIMISED_GUARD = 120  # statements; a longer one takes clang longer than its kernels do
+# It takes clang a third of the time. It is not for code with floats, since clang 22 then fails on some builtins.
+_UNOPTIMISED = "__attribute__((optnone, noinline))\n"
 _FIRST_LABEL = 1 << 40  # above those of the earlier stages
 
 _PROLOGUE = """\
@@ -71,19 +74,17 @@ def emit_kernels(plans: Sequence[tuple[str, Plan]], target: Target, abi_header: 
     """
     externals = Externals()
     isas = instruction_sets(target)[: None if options.simd else 1]
-    budget = Budget(options.budget)
+    budget = Budget(options, len(plans))
     texts, descriptions = [""] * len(plans), [tuple[str, ...]()] * len(plans)
     devices = [Devices()] * len(plans)
     yields = yielding([plan for _, plan in plans])
     for number in sorted(range(len(plans)), key=lambda number: coolness(plans[number][1])):
         symbol, plan = plans[number]
         effort = effort_for(plan, yields=yields[number]) if options.simd else Effort.PLAIN
-        effort = effort if budget.allows(plan) else Effort.LEAST
-        loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, externals, options.within(plan.par))
+        loop = _LoopWriter(f"xcc_k{number}", symbol, plan, isas, effort, budget, externals, options.within(plan.par))
         loop.yields = yields[number]
         texts[number], descriptions[number] = loop.text(), loop.descriptions()
         devices[number] = loop.devices
-        budget.spend(plan, texts[number])
     return KernelUnit(
         "\n".join([abi_header, _PROLOGUE, *externals.lines(), "", *texts]), tuple(descriptions), tuple(devices)
     )
@@ -123,6 +124,7 @@ class _LoopWriter:
         plan: Plan,
         isas: tuple[Isa, ...],
         effort: Effort,
+        budget: Budget,
         externals: Externals,
         options: Options,
     ) -> None:
@@ -151,9 +153,11 @@ class _LoopWriter:
         loop = replace(self._tile_loop((*(plan.commit or plan.body), *folding.step)), independent=independent)
         extents: dict[Expr, int] = {port.var: port.extent for port in plan.inputs if port.extent}
         whole = (*folding.start, loop, *folding.end)
-        tile = Tile(whole, loop.label, folding.carried, known, known_factors(plan.setup), extents, bool(plan.stages))
-        if effort is Effort.LEAST:
-            kernels = choose_kernels(tile, isas[:1], Effort.PLAIN, names)
+        factors = known_factors(plan.setup)
+        tile = Tile(whole, tidy(whole), loop.label, folding.carried, known, factors, extents, bool(plan.stages))
+        effort = budget.granted(effort, plan, tile.launch)
+        if effort.is_for_threads_alone:
+            kernels = choose_kernels(tile, isas, effort, names)
             self.devices = Devices(excluded={worker: OVER_BUDGET for worker in options.workers if worker != "cpu"})
         else:
             kernels = choose_kernels(tile, isas, Effort.PLAIN if plan.commit else effort, names)
@@ -161,6 +165,7 @@ class _LoopWriter:
             self.devices = compile_for_devices(
                 plan, options.workers, ends, names, exact=self._exact, orders_zeros=options.orders_zeros
             )
+            budget.spend(plan, len(kernels))
         survey = self.devices.plan.survey if self.devices.plan else ()
         alternatives = [plan.inspector, survey, *(kernel.body for kernel in kernels)]
         self._inspector, self._survey, *placed = self._scratch.place_each(alternatives)
@@ -171,7 +176,8 @@ class _LoopWriter:
         self._shared = {*(port.var for port in plan.inputs), *assigned_in(self._setup)}
         self._frame = Printer(externals)  # names the frame's members
         self._members: dict[Var, str] = {}
-        self._is_seldom_launched = effort is Effort.LEAST and not plan.par
+        self._is_seldom_launched = effort.is_for_threads_alone and not plan.par
+        self._largest_optimised_guard = _LARGEST_OPTIMISED_GUARD if options.has_main or plan.par else 0
         self.yields = False
 
     def descriptions(self) -> tuple[str, ...]:
@@ -218,7 +224,9 @@ class _LoopWriter:
 
     def _portable(self, kernels: Sequence[str], combining: str, adding: str) -> Code:
         prefix = self._prefix
-        named = {self._kernel_name(it, isa): (it, isa.vector_bytes) for it in self._kernels for isa in it.isas}
+        # A peer whose vectors are narrow still does best with the plain loop that its clang may vectorise.
+        useful = self._kernels[sum(it.form == 0 for it in self._kernels) - 1 :]
+        named = {self._kernel_name(it, isa): (it, isa.vector_bytes) for it in useful for isa in it.isas}
         facts = {
             "processor": self._kernels[0].isas[0].arch,
             "frame": f"{prefix}_frame",
@@ -265,7 +273,7 @@ class _LoopWriter:
         return f"{self._prefix}_form{kernel.form}_{isa.name}"
 
     def _kernel(self, kernel: Kernel) -> str:
-        printer = LanesPrinter(self._externals, kernel.lanes, kernel.left_to_clang)
+        printer = LanesPrinter(self._externals, kernel.lanes, kernel.hints)
         self._enter(printer, kernel.body, "tile->", variables(kernel.usable))
         if kernel.usable != TRUE:
             plain = self._kernels[0]
@@ -274,7 +282,8 @@ class _LoopWriter:
                 printer.line("return;")
         printer.body(kernel.body)
         parameters = "(const void *opaque, const struct xcc_tile *tile)"
-        heads = [f"{isa.attributes}static void {self._kernel_name(kernel, isa)}{parameters}" for isa in kernel.isas]
+        start = "__attribute__((cold)) " * kernel.is_cold + "static void"
+        heads = [f"{isa.attributes}{start} {self._kernel_name(kernel, isa)}{parameters}" for isa in kernel.isas]
         if len(heads) == 1:
             return printer.function(heads[0])
         shared = f"{self._prefix}_form{kernel.form}"
@@ -285,11 +294,16 @@ class _LoopWriter:
         if not self._inspector:
             return ""
         printer = GuardPrinter(self._externals, self._plan.index)
-        body = (self._tile_loop(without_repeated_checks(self._inspector, self._plan.index, self._begin)),)
+        checks = without_repeated_checks(self._inspector, self._plan.index, self._begin)
+        body = (self._tile_loop(with_shared_values(checks, (), self._names)),)
         self._enter(printer, body, "tile->")
         printer.body(body)
         printer.line(f"return !{printer.overflow};")
-        return printer.function(
+        # Beside a body that is a loop deeper its time does not count, and beside a smaller one it is lost anyway.
+        work = self._plan.body
+        is_idle = depth_of(checks) < depth_of(work) or (size_of(checks) > size_of(work) and not self._plan.commit)
+        is_plain = self._is_seldom_launched and is_idle and not _uses_floats(list(statements(checks)))
+        return _UNOPTIMISED * is_plain + printer.function(
             f"static int {self._prefix}_inspect(const void *opaque, const struct xcc_tile *tile,\n"
             "    const struct xcc_services *services, struct xcc_spans *spans)"
         )
@@ -324,21 +338,24 @@ class _LoopWriter:
         return max((stmt.number + 1 for stmt in statements(self._setup) if isinstance(stmt, Describe)), default=0)
 
     def _prepare(self) -> str:
-        plan, setup = self._plan, self._setup
+        plan = self._plan
         printer = GuardPrinter(self._externals, plan.index, announces=True)
         inputs = {port.var for port in plan.inputs}
-        kept = [var for var in assigned_in(setup) if var in self._members]
+        kept = [var for var in assigned_in(self._setup) if var in self._members]
         printer.line(f"struct {self._prefix}_frame *frame = opaque;")
+        printer.line("struct xcc_region *regions = shape->regions;")
         sizes = {
             "work": plan.work,
             "scratch_bytes": self._scratch.size,
             "zeroed_bytes": self._zeroed_bytes,
             "buffer_bytes": self._buffer.size,
         }
+        setup = with_shared_values(self._setup, (*kept, plan.count, *variables(*sizes.values())), self._names)
+        surely_assigned = {var for stmt in setup for var in targets(stmt)}
         for var in dict.fromkeys((*read_in(setup), *kept, plan.work)):
             if var in inputs:
                 printer.line(f"{printer.name(var)} = {self._member(var)};")
-            elif var in kept:  # a path through setup may skip a variable that its iterations do not read
+            elif var in kept and var not in surely_assigned:  # a path may skip one that its iterations do not read
                 printer.line(f"{printer.name(var)} = 0;")
         if plan.stages:
             printer.line(f"{printer.name(plan.stages.threads)} = shape->threads;")
@@ -350,18 +367,18 @@ class _LoopWriter:
         printer.line(f"if (shape->count <= 0) return !{printer.overflow};")
         always = {stmt.number for stmt in setup if isinstance(stmt, Describe)}
         for number in sorted(set(range(self._region_count())) - always):
-            printer.line(f"shape->regions[{number}] = (struct xcc_region){{0}};")
+            printer.line(f"regions[{number}] = (struct xcc_region){{0}};")
         printer.body(setup[counted:])
         for field, value in sizes.items():
-            printer.line(f"shape->{field} = {printer.text(value)};")
+            if value != i64(0) or field == "work":  # the others start so
+                printer.line(f"shape->{field} = {printer.text(value)};")
         for var in kept:
             printer.line(f"{self._member(var)} = {printer.name(var)};")
         printer.line(f"return !{printer.overflow};")
         listed = list(statements(setup))
-        # Without optimisation, clang 22 cannot compile some builtins on floats.
         is_simple = not _uses_floats(listed) and not any(isinstance(stmt, For | Loop) for stmt in listed)
-        is_long = is_simple and (len(listed) > _LARGEST_OPTIMISED_GUARD or self._is_seldom_launched)
-        return "__attribute__((optnone, noinline))\n" * is_long + printer.function(
+        is_long = is_simple and (len(listed) > self._largest_optimised_guard or self._is_seldom_launched)
+        return _UNOPTIMISED * is_long + printer.function(
             f"static int {self._prefix}_prepare(void *opaque, struct xcc_shape *shape, "
             "const struct xcc_services *services)"
         )

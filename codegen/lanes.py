@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from enum import Enum
 from math import ceil
 
 from xcc.codegen.addresses import LINE_BYTES, as_number, distance, is_far, mentions, polynomial, split, stride
@@ -61,6 +62,19 @@ _FLOAT_CYCLES = 4
 _SLOW_CYCLES = {Opcode.FDIV: 14, Opcode.SQRT: 20, Opcode.MUL: 4, Opcode.SELECT: 1}
 _EXIT_REGISTERS = 3  # that each part keeps across the test for lanes that leave
 _SPARE_REGISTERS = 4  # for operands and temporaries
+
+
+class Hint(Enum):
+    """What clang is told of a loop. Each copy that it makes of one takes time to compile."""
+
+    AS_PRINTED = "unroll(disable) vectorize(disable) interleave(disable)"
+    NOT_UNROLLED = "unroll(disable)"
+    NOT_VECTORISED = "vectorize(disable) interleave(disable)"
+    INDEPENDENT = "vectorize(assume_safety) unroll(disable)"
+
+    @property
+    def pragma(self) -> str:
+        return f"#pragma clang loop {self.value}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +135,7 @@ class Lanes:
     def lookup(self, load: Load) -> tuple[Expr, list[Expr]] | None:
         """For a table that fits one vector: the subscript, and the address of each entry."""
         root, rest = split(load.address)
-        terms = polynomial(rest)
+        terms = dict(polynomial(rest))
         first = terms.pop(frozenset(), 0)
         if len(terms) != 1 or load.target.type.size != 4 or self.width < _FEWEST_ENTRIES:
             return None

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
 from xcc.codegen.addresses import as_number, stride
 from xcc.codegen.c_printer import Externals, bare
 from xcc.codegen.clusters import Cluster, Piece, clusters_in
-from xcc.codegen.lanes import Lanes
+from xcc.codegen.lanes import Hint, Lanes
 from xcc.codegen.memory_printer import GREATER, Anchors, MemoryPrinter
 from xcc.codegen.refill import NEXT_ITERATION
 from xcc.codegen.tidy import PREFETCH, prefetch
 from xcc.ir.build import any_of, identity, op
 from xcc.ir.nodes import TRUE, Assign, Body, Call, Const, Copy, Expr, Fill, For, If, Load, Stmt, Store, Type, Var
 from xcc.ir.records import dataclass, replace
-
-# More copies of these loops would only take time to compile.
-_AS_PRINTED = "#pragma clang loop unroll(disable) vectorize(disable) interleave(disable)"
-_INDEPENDENT = "#pragma clang loop vectorize(assume_safety) unroll(disable)"
 
 _ERRNO = """\
 #ifdef __APPLE__
@@ -44,11 +40,11 @@ class _Clustered:
 
 
 class LanesPrinter(MemoryPrinter):
-    """`plans` gives the lanes of some loops, by their labels."""
+    """`plans` gives the lanes of some loops, and `hints` a pragma for others, by their labels."""
 
-    def __init__(self, externals: Externals, plans: Mapping[int, Lanes], left_to_clang: Collection[int] = ()) -> None:
+    def __init__(self, externals: Externals, plans: Mapping[int, Lanes], hints: Mapping[int, Hint]) -> None:
         super().__init__(externals)
-        self._plans, self._left_to_clang = plans, left_to_clang
+        self._plans, self._hints = plans, hints
         self._has_next_gang = self._in_remainder = False
         self._taken_iterations = ""
         self._clustered = _Clustered({}, {}, {})
@@ -65,13 +61,13 @@ class LanesPrinter(MemoryPrinter):
             loop = replace(loop, body=(*map(prefetch, self.lanes.ahead_in(loop)), *loop.body))
         if loop.label in self._plans:
             self._lanes_loop(loop, self._plans[loop.label])
-        elif loop.label in self._left_to_clang:
-            self.plain_loop(loop, _INDEPENDENT)
+        elif loop.label in self._hints:
+            self.plain_loop(loop, self._hints[loop.label].pragma)
         elif self.prints_vectors and loop.label in self.lanes.transposed:
             self._transposing_loop(loop, self.lanes.transposed[loop.label])
         else:
             as_printed = (self.prints_vectors or self._in_remainder) and not isinstance(loop.count, Const)
-            self.plain_loop(loop, _AS_PRINTED if as_printed else "")
+            self.plain_loop(loop, Hint.AS_PRINTED.pragma if as_printed else "")
 
     def call(self, call: Call, targets: Sequence[str], args: Sequence[str]) -> None:
         if call.name == PREFETCH:
@@ -91,14 +87,14 @@ class LanesPrinter(MemoryPrinter):
 
     @contextmanager
     def _in_steps(self, index: str, count: str, step: int) -> Iterator[None]:
-        self.line(_AS_PRINTED)
+        self.line(Hint.AS_PRINTED.pragma)
         with self.looping(f"for (; (long){index} < {count} - {step - 1}; {index} = (long){index} + {step})"):
             yield
 
     @contextmanager
     def _overlapping(self, index: str, count: str, step: int) -> Iterator[None]:
         """The last round ends with the last iteration, and so repeats some. It leaves only a count under `step`."""
-        self.line(_AS_PRINTED)
+        self.line(Hint.AS_PRINTED.pragma)
         with self.looping(f"for (; (long){index} < {count} && {count} >= {step}; {index} = (long){index} + {step})"):
             self.line(f"{index} = __builtin_elementwise_min((long){index}, {count} - {step});")
             yield

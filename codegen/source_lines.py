@@ -9,11 +9,11 @@ from __future__ import annotations
 import re
 
 _OWN_FILE = '1 "<xcc>"'
-_NOTE = re.compile(r'(?:  )?// (the loop at )?line (\d+ "(?:[^"\\]|\\.)*")$', re.MULTILINE)
+_NOTE = re.compile(r'// (the loop at )?line (\d+ "(?:[^"\\]|\\.)*")$', re.MULTILINE)
 
 
 def without_notes(text: str) -> str:
-    return _NOTE.sub("", text)
+    return _NOTE.sub("", text).replace("  \n", "\n")
 
 
 def with_line_markers(text: str) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cache
 
 from xcc.ir.build import DIVISIONS
 from xcc.ir.nodes import (
@@ -50,8 +51,9 @@ def tidy(body: Body) -> Body:
     return _without_dead_code(_Propagation(body).body(body, {}))
 
 
+@cache
 def may_fault(expr: Expr) -> bool:
-    return any(isinstance(node, Op) and is_risky_division(node) for node in subexpressions(expr))
+    return isinstance(expr, Op) and (is_risky_division(expr) or any(map(may_fault, expr.args)))
 
 
 def is_risky_division(node: Op) -> bool:
@@ -69,9 +71,20 @@ def prefetch(address: Expr) -> Call:
 
 def size_of(body: Body) -> int:
     """Statements and operations."""
-    exprs = [expr for stmt in statements(body) for expr in operands(stmt)]
-    operations = sum(isinstance(node, Op) for expr in exprs for node in subexpressions(expr))
-    return operations + sum(1 for _ in statements(body))
+    return sum(1 + sum(map(_operations, operands(stmt))) for stmt in statements(body))
+
+
+@cache
+def _operations(expr: Expr) -> int:
+    return 1 + sum(map(_operations, expr.args)) if isinstance(expr, Op) else 0
+
+
+@cache
+def _is_worth_expanding(value: Expr) -> bool:
+    nodes = list(subexpressions(value))
+    if len(nodes) > _LARGEST_EXPANSION:
+        return False
+    return len(nodes) == 1 or not (may_fault(value) or any(node.type.is_float for node in nodes))
 
 
 class _Propagation:
@@ -98,19 +111,13 @@ class _Propagation:
                 continue
             if isinstance(stmt, Assign) and self._assignments[stmt.target] == 1:
                 value = substitute(stmt.value, known)
-                if self._can_stand_in(value):
+                if self._unsettled.isdisjoint(variables(value)) and _is_worth_expanding(value):
                     known[stmt.target] = value
             self._unsettled -= {var for var in targets(stmt) if self._assignments[var] == 1}
             result.append(map_bodies(stmt, lambda inner: self.body(inner, known)))
             if not falls_through((result[-1],)):
                 break
         return tuple(result)
-
-    def _can_stand_in(self, value: Expr) -> bool:
-        nodes = list(subexpressions(value))
-        if len(nodes) > _LARGEST_EXPANSION or any(var in self._unsettled for var in variables(value)):
-            return False
-        return len(nodes) == 1 or not (may_fault(value) or any(node.type.is_float for node in nodes))
 
     @staticmethod
     def _with_known_operands(stmt: Stmt, known: Mapping[Var, Expr]) -> Stmt:

@@ -104,7 +104,7 @@ def test_loops_that_look_as_if_they_count(loop, counts):
 
 
 def test_minor_loops_past_the_budget_get_only_a_plain_kernel(monkeypatch):
-    monkeypatch.setattr("xcc.codegen.effort._MINOR_LINES", 1)
+    monkeypatch.setattr("xcc.codegen.effort._MINOR", 1)
     first, second, outer, _ = verdicts(FLAT.format(2) + FLAT.format(3) + NEST, workers=("cpu", "vulkan"))
     assert first.workers == outer.workers == ("cpu", "vulkan")
     assert (second.workers, second.kernels, second.excluded) == (("cpu",), ("plain loop",), (("vulkan", OVER_BUDGET),))

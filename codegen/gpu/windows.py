@@ -87,7 +87,7 @@ class WindowFinder:
             members.setdefault(key, (window, []))[1].extend(accesses)
 
         for access, path in shared:
-            terms = polynomial(access.address)
+            terms = dict(polynomial(access.address))
             constant, writes = terms.pop(frozenset(), 0), isinstance(access, Store)
             if window := self._lattice(terms, type_of(access).size, path):
                 lattices[_Lattice(window, writes)][constant].append(access)
@@ -127,7 +127,7 @@ class WindowFinder:
         return self._host.keep(chained(C.ADD, (i64(0), *products)))
 
     def _lattice(self, terms: Polynomial, size: int, path: Path) -> Window | None:
-        strides: dict[Monomial, Polynomial] = defaultdict(dict)  # by the part of a term that varies
+        strides: dict[Monomial, dict[Monomial, int]] = defaultdict(dict)  # by the part of a term that varies
         for monomial, coefficient in terms.items():
             varying = frozenset(factor for factor in monomial if not self._host.is_uniform(factor[0]))
             strides[varying][monomial - varying] = coefficient
