@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import groupby
 
 from xcc.cfe.front_end import FrontEnd
@@ -43,6 +43,7 @@ class StayFinder:
         self._kernels = [loops[number] for number in on_devices]
         self._callees = functions_leading_to(source, self._kernels)
         self._last_step = front_end.steps + _MOST_STEPS
+        self._loud_calls: set[str] = set()  # the functions of which one call could be in no stay: others seldom can
         self._alone: dict[int, Stay | None] = {}
 
     def stays(self, runs: Sequence[Run]) -> Iterator[tuple[Run, Stay]]:
@@ -54,22 +55,37 @@ class StayFinder:
         for run in sorted((*runs, *singles), key=lambda run: (run[0].start, -run[-1].end)):
             if any(start <= run[0].start and run[-1].end <= end for start, end in taken):
                 continue
-            for is_quiet, group in groupby(run, self._is_quiet):
-                part = tuple(group)
-                if is_quiet and (len(part) > 1 or len(run) == 1) and (stay := self._stay(part)):
+            for part in self._quiet_parts(run, 1 + (len(run) > 1)):
+                if stay := self._stay(part):
                     taken.append((part[0].start, part[-1].end))
                     yield part, stay
 
-    def _is_quiet(self, item: SourceLoop) -> bool:
+    def _quiet_parts(self, run: Run, fewest: int) -> Iterator[Run]:
+        """The stretches of at least `fewest` statements that each could be in a stay. Few are converted to tell."""
+        for likely in _stretches(run, self._may_be_quiet, fewest):
+            yield from _stretches(likely, self._is_quiet, fewest)
+
+    def _may_be_quiet(self, item: SourceLoop) -> bool:
         if item.number in self._on_devices:
             return True
         holds_kernel = any(item.start < loop.start < item.end for loop in self._kernels)
         may_launch = holds_kernel or not self._callees.isdisjoint(self._source.words_between(item.start, item.end))
-        if not may_launch or item.number in self._hopeless:
+        if not may_launch or item.number in self._hopeless or self._callee(item) in self._loud_calls:
             return False
         outlook = self._front_end.outlook(item)
-        is_worth_it = outlook.size <= (_LARGEST_IN_DOUBT if outlook.doubt else MOST_INSTRUCTIONS)
-        return is_worth_it and self._stay((item,)) is not None
+        return not outlook.barrier and outlook.size <= (_LARGEST_IN_DOUBT if outlook.doubt else MOST_INSTRUCTIONS)
+
+    def _is_quiet(self, item: SourceLoop) -> bool:
+        call = self._callee(item)
+        if item.number in self._on_devices or (call not in self._loud_calls and self._stay((item,))):
+            return True
+        self._loud_calls |= {call} if call else set()
+        return False
+
+    def _callee(self, item: SourceLoop) -> str:
+        """The callee of a call, or nothing for a loop."""
+        is_call = item.number >= len(self._loops)
+        return self._source.word(self._source.token_at(item.start) or 0) if is_call else ""
 
     def _stay(self, run: Run) -> Stay | None:
         if len(run) == 1 and run[0].number in self._alone:
@@ -80,3 +96,8 @@ class StayFinder:
         if len(run) == 1:
             self._alone[run[0].number] = stay
         return stay
+
+
+def _stretches(run: Run, fits: Callable[[SourceLoop], bool], fewest: int) -> Iterator[Run]:
+    parts = (tuple(group) for is_fit, group in groupby(run, fits) if is_fit)
+    return (part for part in parts if len(part) >= fewest)
