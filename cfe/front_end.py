@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import takewhile
 from typing import TypeVar
 
@@ -46,6 +47,7 @@ class FrontEnd:
         self._marked = MarkedCopy(source, [loop for loop in loops if loop.is_legible])
         self._module = Module(to_llvm(self._marked.text.encode("latin-1"), FLAGS))
         self._sites: dict[tuple[str, str], Site] = {}
+        self._tag = cache(self._tag_of)
         self._uses_positions = depends_on_lines(source.text)
         self.target = Target(self._module.arch, self._module.features(BEGIN), self._module.system)
         features = self._module.features
@@ -148,7 +150,7 @@ class FrontEnd:
                 self._sites[key] = Site(self._source.locate(start), self._tag(key[1]), text=text)
         return self._sites[key]
 
-    def _tag(self, reference: str) -> str | None:
+    def _tag_of(self, reference: str) -> str | None:
         """The accessed type of a TBAA tag, `!{base, accessed, offset}`. All pointers count as one."""
         parts = re.findall(r"!\d+", self._module.node(reference))
         match = re.match(r'!\{!"([^"]*)"', self._module.node(parts[1])) if len(parts) > 1 else None

@@ -11,8 +11,8 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator
 from functools import cache, cached_property
-from itertools import accumulate, compress, count
-from operator import add, itemgetter
+from itertools import accumulate, compress, count, takewhile
+from operator import add, eq, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -151,6 +151,9 @@ class Source:
     def user_files(self) -> list[str]:
         return list(dict.fromkeys(_file_name(it.quoted_file) for it in self._stretches if not it.system))
 
+    def system_text_has(self, part: str) -> bool:
+        return any(self.text.find(part, it.start, it.end) >= 0 for it in self._stretches if it.system)
+
     def word(self, number: int) -> str:
         """The text of a token, or nothing beyond either end."""
         return self.words[number] if 0 <= number < len(self.words) else ""
@@ -230,12 +233,19 @@ class Source:
         theirs, columns, _ = _cut(original[their_skip:], their_skip + 1)
         if not theirs or len(mine) > _LONGEST_ALIGNED_LINE:
             return {}
-        if mine == theirs:
-            return dict(zip(offsets, columns, strict=True))
+        return {offset: columns[at] for offset, at in zip(offsets, _counterparts(mine, theirs), strict=True)}
+
+
+def _counterparts(mine: list[str], theirs: list[str]) -> list[int]:
+    """For each of my words, the place of the same word among theirs, or else of the first that it replaces."""
+    head = len(list(takewhile(bool, map(eq, mine, theirs))))
+    tail = len(list(takewhile(bool, map(eq, mine[head:][::-1], theirs[head:][::-1]))))
+    changed, original = mine[head : len(mine) - tail], theirs[head : len(theirs) - tail]
+    places = [min(head, len(theirs) - 1)] * len(changed)
+    if not set(original).isdisjoint(changed):
         from difflib import SequenceMatcher  # slow to import
 
-        return {
-            offsets[at]: columns[min(other + (at - first) * (kind == "equal"), len(theirs) - 1)]
-            for kind, first, last, other, _ in SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
-            for at in range(first, last)
-        }
+        for kind, first, last, other, _ in SequenceMatcher(None, changed, original, autojunk=False).get_opcodes():
+            for at in range(first, last):
+                places[at] = min(head + other + (at - first) * (kind == "equal"), len(theirs) - 1)
+    return [*range(head), *places, *range(len(theirs) - tail, len(theirs))]

@@ -1,13 +1,11 @@
-"""Tells by tokens that no loop of a file is in use, as when all are in the `static inline` functions of its headers.
+"""Tells by tokens which functions are not in use, as most `static inline` functions of headers are not.
 
-Such a file needs no second compile. Any mention of a function's name counts as a use.
+Any mention of a function's name counts as a use.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from xcc.cfe.loops import SourceLoop, function_bodies
+from xcc.cfe.loops import function_bodies
 from xcc.cfe.tokens import Source
 from xcc.ir.verdict import Reason, Refusal
 
@@ -15,7 +13,7 @@ UNUSED = Refusal(Reason.UNUSED_CODE, "clang makes no code for it")
 _KEEPS = frozenset(form for name in ("used", "constructor", "destructor") for form in (name, f"__{name}__"))
 
 
-def are_all_unused(source: Source, loops: Sequence[SourceLoop]) -> bool:
+def unused_bodies(source: Source) -> set[tuple[int, int]]:
     optional: dict[str, list[tuple[int, int]]] = {}  # the bodies of the static functions
     named: set[str] = set()  # by the rest of the file; `alias("f")` names `f`
     done = 0
@@ -36,5 +34,4 @@ def are_all_unused(source: Source, loops: Sequence[SourceLoop]) -> bool:
     while used := named & optional.keys():
         for span in [span for name in used for span in optional.pop(name)]:
             named |= source.words_of_body(span)
-    unused = {span for spans in optional.values() for span in spans}
-    return all(loop.body_span in unused for loop in loops)
+    return {span for spans in optional.values() for span in spans}

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from xcc.cfe.headers import without_unused_header_functions
+from xcc.cfe.hopeless import refusals_by_tokens
 from xcc.cfe.jumps import has_plain_entry
 from xcc.cfe.loops import SourceLoop, ancestors, find_loops, function_bodies
 from xcc.cfe.runs import Run, find_runs
 from xcc.cfe.tokens import LINE_MARKER, Source
-from xcc.cfe.unused import UNUSED, are_all_unused
 from xcc.ir.options import Options
 from xcc.ir.records import dataclass, replace
 from xcc.ir.verdict import Loc, Outcome, Refusal, Verdict
@@ -53,8 +53,9 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     flags and then `flags`. It is not called for a file that has no loop."""
     source = Source(without_unused_header_functions(preprocessed))
     loops = _loops_of(source, openmp=options.openmp)
-    if not loops or are_all_unused(source, loops):
-        return Translation(_verdicts(source, loops, [loop.function for loop in loops], [UNUSED] * len(loops), {}))
+    refusals = refusals_by_tokens(source, loops, only_unused=options.profile or options.only_blocks)
+    if refusals is not None:
+        return Translation(_verdicts(source, loops, [loop.function for loop in loops], refusals, {}))
 
     from xcc.cfe.front_end import FrontEnd
     from xcc.driver.judging import Judge

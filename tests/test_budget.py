@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.analysis import preprocess, to_llvm
+from tests.analysis import judge, preprocess, to_llvm
+from xcc.cfe.hopeless import refusals_by_tokens
 from xcc.cfe.loops import find_loops
 from xcc.cfe.tokens import Source
 from xcc.driver import judging
@@ -58,6 +59,10 @@ void other(float), fail(void) __attribute__((noreturn));
 static void always(float x) { if (x > 0) other(x); else other(-x); }
 static float checked(float x) { if (x < 0) fail(); return x; }
 int printf(const char *, ...);
+static void noisy(float x, int y) { if (x > y) always(x); }
+static float quiet(float x) { if (x < 0) { if (x < -1) other(x); fail(); } return x; }
+void (*noisy_hook)(float, int) = noisy;
+float (*quiet_hook)(float) = quiet;
 """
 
 
@@ -66,6 +71,9 @@ int printf(const char *, ...);
     [
         ("for (int i = 0; i < n; i++) other(a[i]);", Reason.UNKNOWN_CALL),
         ("while (n--) { if (a[n] > 1) a[n] = 1; always(a[n]); }", Reason.UNKNOWN_CALL),
+        ("for (int i = 0; i < n; i++) noisy_hook(a[i], 0);", Reason.UNKNOWN_CALL),
+        ("for (int i = 0; i < n; i++) a[i] = quiet_hook(a[i]);", None),
+        ("for (int i = 0; i < n; i++) { a[i] = 0; for (int j = 0; j < verbose; j++) other(0); }", None),
         ("for (int i = 0; i < n; i++) *(volatile float *)(a + i) = 0;", Reason.VOLATILE_OR_ATOMIC),
         ('do { __asm__(""); a[n] = 0; } while (--n);', Reason.INLINE_ASSEMBLY),
         ("for (int i = 2; i <= 17; i++) a[i] = checked(a[i]) * 2;", Reason.TOO_LITTLE_WORK),
@@ -132,3 +140,32 @@ def test_file_whose_loops_are_unused_is_not_compiled_again(rest, is_used):
     (verdict,) = translate(preprocess("static " + FLAT.format(1) + rest), watched, Options(simd=False)).verdicts
     assert bool(compiled) == is_used
     assert verdict.outcome is Outcome.PARALLEL if is_used else verdict.refusal.reason is Reason.UNUSED_CODE
+
+
+@pytest.mark.parametrize(
+    ("loop", "reason"),
+    [
+        ("for (int i = 0; i < n; i++) a[i] = far_away(i);", Reason.UNKNOWN_CALL),
+        ("while (far_away(n) && n--) ;", Reason.UNKNOWN_CALL),
+        ("do { if (!a[n]) break; if (far_away(n)) a[n] = 0; } while (--n);", Reason.UNKNOWN_CALL),
+        ("for (; node; node = node->next) *a++ = 0;", Reason.UNKNOWN_TRIP_COUNT),
+        ("for (int i = far_away(0); i < n; i++) a[i] = 0;", None),
+        ("for (int i = 0; i < n; i++) if (!node) far_away(i);", None),
+        ("for (int i = 0; i < n; i++) { if (node) continue; far_away(i); }", None),
+        ("for (int i = 0; i < n; i++) a[i] = node || far_away(i);", None),
+        ("for (int i = 0; i < n; i++) a[i] = sizeof far_away(i) + sizeof(far_away(i));", None),
+        ("for (int i = 0; i < n; i++) a[i] = close_by(i) + fabs(a[i]) + renamed_abs(i);", None),
+        ("int (*far_away)(int) = close_by; for (int i = 0; i < n; i++) a[i] = far_away(i);", None),
+        ("for (; n--; node = node->next) a[n] = 0;", None),
+    ],
+)
+def test_file_is_not_compiled_again_if_its_tokens_leave_no_hope(loop, reason):
+    text = f"""struct node {{ struct node *next; }};
+        int far_away(int); double fabs(double); int renamed_abs(int) __asm__("abs"); int close_by(int x) {{ return x; }}
+        void f(float *a, int n, struct node *node) {{ {loop} }}"""
+    source = Source(text.encode())
+    refusals = refusals_by_tokens(source, find_loops(source, openmp=False), only_unused=False)
+    assert (refusals and refusals[0].reason) == reason
+    if reason:
+        assert translate(text.encode(), None, Options()).verdicts[0].refusal.reason is reason
+        assert judge(text).reason is reason
