@@ -44,7 +44,6 @@ class Doubt(IntEnum):
     NONE = 0
     SLIGHT = 1  # output or a call through a pointer, which a guard on `verbose` or on the pointer often rules out
     GRAVE = 2
-    DIRE = 3  # every pass does, unless some inner loop never runs
 
 
 @dataclass(slots=True)
@@ -89,11 +88,9 @@ class Scout:
         heads = [to for at, to in jumps if to <= at]
         head = heads[-1] if heads else None  # the last jump back is the loop's own
         if head is not None and walk.barriers:
-            barred = set(heads) - walk.repeats
-            if head not in walk.repeats:
+            barred = set(heads) - walk.repeats  # the proof takes no inner loop of that kind to be skipped
+            if head in barred or (barred and head not in self._walk(blocks, barred).repeats):
                 outlook.barrier = walk.barriers[0]
-            elif barred and head not in self._walk(blocks, barred).repeats:
-                outlook.doubt = Doubt.DIRE
         if walk.repeats - {head}:
             outlook.work = None
         if head == 1 and (fixed := _FIXED_COUNT.search("\n\n".join(blocks[:2]))):

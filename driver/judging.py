@@ -154,8 +154,7 @@ class Judge:
         """A likely loop may overdraw its part, so that there is no such loop too large to be the first."""
         is_nest, size = not self._is_flat(loop), outlook.size
         is_large_while = size > _SMALL_LOOP and self._source.word(self._source.token_at(loop.start) or 0) in _WHILES
-        is_unlikely = (outlook.doubt or not loop.counts or is_large_while) and size > _TINY_LOOP
-        if is_unlikely or outlook.doubt is Doubt.DIRE:
+        if (outlook.doubt or not loop.counts or is_large_while) and size > _TINY_LOOP:
             has_hope = loop.counts and is_nest and outlook.doubt < Doubt.GRAVE
             part = _Part.DOUBTFUL_NESTS if has_hope else _Part.LONG_SHOTS
             return part if self._left[part] >= _STEPS_PER_INSTRUCTION * size else None

@@ -73,7 +73,11 @@ float (*quiet_hook)(float) = quiet;
         ("while (n--) { if (a[n] > 1) a[n] = 1; always(a[n]); }", Reason.UNKNOWN_CALL),
         ("for (int i = 0; i < n; i++) noisy_hook(a[i], 0);", Reason.UNKNOWN_CALL),
         ("for (int i = 0; i < n; i++) a[i] = quiet_hook(a[i]);", None),
-        ("for (int i = 0; i < n; i++) { a[i] = 0; for (int j = 0; j < verbose; j++) other(0); }", None),
+        ("for (int i = 0; i < n; i++) { a[i] = 0; for (int j = 0; j < verbose; j++) other(0); }", Reason.UNKNOWN_CALL),
+        (
+            "for (int i = 0; i < n; i++) { a[i] = 0; if (verbose) { other(1); while (n--) other(0); } }",
+            None,
+        ),
         ("for (int i = 0; i < n; i++) *(volatile float *)(a + i) = 0;", Reason.VOLATILE_OR_ATOMIC),
         ('do { __asm__(""); a[n] = 0; } while (--n);', Reason.INLINE_ASSEMBLY),
         ("for (int i = 2; i <= 17; i++) a[i] = checked(a[i]) * 2;", Reason.TOO_LITTLE_WORK),
