@@ -15,6 +15,7 @@ from xcc.polyhedral.poly import Atom, Poly
 
 Facts = tuple[Poly, ...]  # each is at least zero
 Interval = tuple[Poly, Poly]  # both ends included
+_Question = tuple[Poly, Facts, Callable[[Atom], bool], bool]
 
 # An atom of a wide type says little about where an access goes: a table with a 16-bit
 # index is seldom that long, and its neighbours in memory would then fail the guard.
@@ -30,12 +31,14 @@ def varies(atom: Atom) -> bool:
 class Bounds:
     def __init__(self, derived: Derived) -> None:
         self.derived = derived
-        self._known: dict[tuple[Poly, Facts, Callable[[Atom], bool], bool], list[Poly | None]] = {}
+        self._known: dict[_Question, list[Poly | None]] = {}
+        self._without_start: dict[_Question, Poly] = {}
         self.steps = 0
 
     def forget(self) -> None:
         """Call when the cases of atoms have changed."""
         self._known.clear()
+        self._without_start.clear()
 
     def upper(
         self, poly: Poly, facts: Facts = (), *, over: Callable[[Atom], bool] = varies, by_type: bool = False
@@ -43,8 +46,20 @@ class Bounds:
         """A bound without the atoms that `over` picks. `by_type` lets wide types count as bounds."""
         key = (poly, facts, over, by_type)
         if (known := self._known.get(key)) is None:
-            known = self._known[key] = [_Query(self, over, by_type).upper(poly, facts)]
+            known = self._known[key] = [self._worked_out(poly, facts, over, by_type)]
         return known[0]
+
+    def _worked_out(self, poly: Poly, facts: Facts, over: Callable[[Atom], bool], by_type: bool) -> Poly | None:
+        """Most accesses differ from an earlier one only in where they start, and so do their bounds."""
+        start = poly.without(filter(over, poly.atoms()))
+        key = (poly - start, facts, over, by_type)
+        if (bound := self._without_start.get(key)) is not None:
+            return bound + start
+        query = _Query(self, over, by_type)
+        bound = query.upper(poly, facts)
+        if bound is not None and not query.has_chosen:
+            self._without_start[key] = bound - start
+        return bound
 
     def interval(
         self, poly: Poly, facts: Facts = (), *, over: Callable[[Atom], bool] = varies, by_type: bool = False
@@ -76,6 +91,7 @@ class _Query:
         self._over = over
         self._by_type = by_type
         self._steps = _STEPS_PER_QUERY
+        self.has_chosen = False  # whether a `min` or a `max` may have swallowed a part of the polynomial
         self._known: dict[tuple[Poly, Facts], list[Poly | None]] = {}
 
     def upper(self, poly: Poly, facts: Facts) -> Poly | None:
@@ -95,7 +111,12 @@ class _Query:
         found = [bound for bound in bounds if bound is not None]
         if len(found) < 2:
             return found[0] if found else None
-        return reduce(self._derived.minimum, dict.fromkeys(found))
+        return self._extreme(self._derived.minimum, list(dict.fromkeys(found)))
+
+    def _extreme(self, choose: Callable[[Poly, Poly], Poly], bounds: list[Poly]) -> Poly:
+        chosen = reduce(choose, bounds)
+        self.has_chosen |= chosen not in bounds
+        return chosen
 
     def _strided(self, poly: Poly, atoms: list[Atom], facts: Facts) -> Poly | None:
         """Bounds what multiplies each stride on its own, since a stride may have either sign."""
@@ -132,7 +153,7 @@ class _Query:
             context = facts + tuple([fact for fact in case if not fact.has(atom)])
             worst.append(self._best([self._through(poly, atom, fact, context) for fact in case if fact.has(atom)]))
         if worst and None not in worst:
-            bounds.append(reduce(self._derived.maximum, [bound for bound in worst if bound is not None]))
+            bounds.append(self._extreme(self._derived.maximum, [bound for bound in worst if bound is not None]))
         limit = atom.limits[factor > 0]
         if self._by_type or limit == 0 or atom.limits[1] - atom.limits[0] < _WIDEST_USEFUL_TYPE:
             bounds.append(self.upper(poly.at(atom, limit), facts))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
 
 from xcc.ir.build import i64, op
 from xcc.ir.nodes import Expr, Opcode
@@ -35,8 +36,7 @@ class Derived:
                 limits=(max(limits[0], INT64[0]), min(limits[1], INT64[1])),
             )
             if cases:
-                known = cases(made)
-                made.cases, made.is_affine = lambda: known, True
+                made.cases, made.is_affine = cache(partial(cases, made)), True  # most are never asked
         return Poly.of(self._made[key])
 
     def maximum(self, a: Poly, b: Poly) -> Poly:

@@ -35,7 +35,7 @@ from xcc.polyhedral.shaping import (
     is_worth_a_wavefront,
     waits_for_memory,
 )
-from xcc.polyhedral.sizes import is_always_small, make_gate, work_of
+from xcc.polyhedral.sizes import LEAST_FIXED_WORK, is_always_small, make_gate, work_of
 from xcc.polyhedral.solver import Budget
 from xcc.polyhedral.spelling import array_name
 from xcc.polyhedral.storage import checked_size
@@ -43,6 +43,7 @@ from xcc.polyhedral.storage import checked_size
 C = Opcode
 _OPERATIONS = 3_000_000  # of isl, for one nest
 _MOST_STATEMENTS = 10
+_LEAST_NEST_WORK = 1 << 20  # operations: a smaller nest of constant size would never repay the time that isl takes
 _CACHED_BYTES = 1 << 20  # for each thread: a nest with no more data gains nothing from blocks
 _WORK_PER_ITERATION = 256  # operations that repay the numbering of a block, be it empty
 # The order of calls does not matter if all that set errno give it one value.
@@ -82,7 +83,7 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     whole = split.parallel
     written = {access.root: access for access in model.accesses if access.writes}
     layouts = [(draft.arrays.layout(root), access) for root, access in written.items()]
-    if is_always_small(draft, whole) or not all(layout for layout, _ in layouts):
+    if is_always_small(draft, whole, max(_LEAST_NEST_WORK // options.budget, LEAST_FIXED_WORK)) or not all(layout for layout, _ in layouts):
         return None
 
     # The guard starts with all that the polynomials and the subscripts rest on.

@@ -44,7 +44,7 @@ def work_of(draft: Draft, body: Body) -> Poly:
     return draft.model.counted.count * (cost(body, trips) + 1)
 
 
-def is_always_small(draft: Draft, body: Body) -> bool:
+def is_always_small(draft: Draft, body: Body, least: int = LEAST_FIXED_WORK) -> bool:
     def has_open_size(stmt: Stmt) -> bool:
         if isinstance(stmt, Copy | Fill):
             return not isinstance(stmt.size, Const) or stmt.size.bits > LEAST_FIXED_WORK
@@ -55,7 +55,7 @@ def is_always_small(draft: Draft, body: Body) -> bool:
     count, work = draft.model.counted.count.constant, work_of(draft, body).constant
     if count is not None and count < 2:
         return True
-    return work is not None and work < LEAST_FIXED_WORK and not any(map(has_open_size, statements(body)))
+    return work is not None and work < least and not any(map(has_open_size, statements(body)))
 
 
 def make_gate(draft: Draft, body: Body) -> tuple[Body, Expr]:

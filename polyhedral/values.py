@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 C = Opcode
 T = TypeVar("T")
-MOST_STEPS = 60_000  # of this analysis and of the bounds, for one loop
+MOST_STEPS = 15_000  # of this analysis and of the bounds, for one loop
 _MOST_TERMS = 48
 
 
