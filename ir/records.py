@@ -74,7 +74,6 @@ def _record(plain: type, *, frozen: bool, eq: bool) -> type:
         "__init__": _construct_first,
         "__repr__": _show,
         "_fields": fields,
-        "_values": attrgetter(*given, "__class__"),  # a tuple, however few they are
     }
     if eq:
         key = attrgetter("__class__", *(name for name, it in fields.items() if it.compare))
@@ -122,9 +121,13 @@ else:
             return lambda plain: _record(plain, frozen=frozen, eq=eq)
         return _record(plain, frozen=frozen, eq=eq)
 
+    @cache
+    def _reader(kind):
+        return attrgetter(*kind.__match_args__, "__class__")  # gives a tuple, however few the fields are
+
     def replace(record, /, **changes):
         kind = type(record)
-        values = list(kind._values(record))
+        values = list(_reader(kind)(record))
         for name, value in changes.items():
             if name not in kind.__match_args__:
                 raise TypeError(f"{kind.__qualname__} has no field {name!r}")

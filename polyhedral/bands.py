@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-import islpy as isl
-
 from xcc.polyhedral.nest import SHORT_LOOP, Statement, heaviest
 from xcc.polyhedral.order import Order, Placement
 from xcc.polyhedral.poly import Poly, varying
-from xcc.polyhedral.solver import CONTEXT, kind_name
+from xcc.polyhedral.solver import CONTEXT, isl, kind_name
 
 _LARGEST_COEFFICIENT = 8
 _MOST_WITH_SIZES = 3  # statements, and loops around them

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import islpy as isl
-
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.poly import Atom
-from xcc.polyhedral.solver import CONTEXT
+from xcc.polyhedral.solver import CONTEXT, isl
 
 
 def cells(arrays: Arrays, access: Access, indices: Sequence[Atom], name: str) -> isl.Map:

@@ -16,6 +16,7 @@ from xcc.ir.nodes import (
     Block,
     Body,
     Call,
+    Copy,
     Expr,
     For,
     Leave,
@@ -35,6 +36,7 @@ from xcc.ir.walk import (
     assigned_in,
     bodies,
     breaks_out,
+    contains,
     map_bodies,
     map_operands,
     read_by,
@@ -97,8 +99,6 @@ class Splitter:
 
     def _is_worthwhile(self, split: Split) -> bool:
         """The unordered part must be heavy, or at least be statements of the user's with results of their own."""
-        if len(split.buffers) > _MOST_BUFFERS:
-            return False
         if fixed_cost(split.parallel) >= _LEAST_RATIO * (fixed_cost(split.ordered) + _PASSING * len(split.buffers)):
             return True
         writes = any(access.writes and access.kind is not Kind.PRIVATE for access in self._made(split.parallel))
@@ -109,6 +109,8 @@ class Splitter:
 
     def _slot(self, split: Split, kind: Type, nest: Nest) -> Expr:
         """The address, in a new buffer, for the iterations of `nest` that are running."""
+        if len(split.buffers) == _MOST_BUFFERS:
+            raise _UnsplittableError
         position: Expr = self.index
         slots = self.count
         for loop in nest:
@@ -176,26 +178,37 @@ class Splitter:
         return split
 
     def _is_ordered(self, stmt: Stmt, ordered: set[Var], roots: set[Root | None]) -> bool:
-        if any(access.root in roots for access in accesses_of(stmt, self.accesses)):
+        if not (ordered.isdisjoint(read_by(stmt)) and ordered.isdisjoint(targets(stmt))):
             return True
-        return not ordered.isdisjoint((*read_by(stmt), *targets(stmt)))
+        return self._touches(stmt, roots)
+
+    def _touches(self, stmt: Stmt, roots: set[Root | None]) -> bool:
+        made = accesses_of(stmt, self.accesses) if roots else ()
+        return bool(made) and any(access.root in roots for access in made)
 
     def _dependents(self, body: Body, ordered: set[Var], roots: set[Root | None]) -> set[Var]:
         """Extends `ordered` and `roots` by all that depends on them."""
         written = {access.root for access in self._made(body) if access.writes}
+        pending = statements(body)
         size = -1
         while size != len(ordered) + len(roots):
             size = len(ordered) + len(roots)
-            for stmt in statements(body):
-                if self._is_ordered(stmt, ordered, roots):
+            unordered = []
+            for stmt in pending:
+                if not self._is_ordered(stmt, ordered, roots):
+                    unordered.append(stmt)
+                elif type(stmt) is Assign:
+                    ordered.add(stmt.target)
+                else:
                     ordered.update(assigned_in((stmt,)))
                     roots.update(access.root for access in self._made((stmt,)) if access.root in written)
+            pending = unordered
         return ordered
 
     @staticmethod
     def _wholly_ordered(stmt: Stmt, handed: Callable[[Expr], Expr], unordered: set[Var]) -> Stmt:
         """A statement that an ordered value controls goes whole. What it reads is passed before it."""
-        if breaks_out((stmt,)) or any(isinstance(part, Leave | Alloc) for part in statements((stmt,))):
+        if breaks_out((stmt,)) or contains((stmt,), Leave, Alloc):
             raise _UnsplittableError
         if not bodies(stmt):
             return map_operands(stmt, handed)
@@ -227,7 +240,7 @@ class Splitter:
         written = {access.root for access in self._made(body) if access.writes}
 
         def is_ordered(stmt: Stmt) -> bool:
-            return any(access.root in roots for access in accesses_of(stmt, self.accesses))
+            return self._touches(stmt, roots)
 
         def writes_ordered(stmt: Stmt) -> bool:
             return is_ordered(stmt) and writes_memory((stmt,))
@@ -236,13 +249,14 @@ class Splitter:
         while size != len(roots):
             size = len(roots)
             roots |= {a.root for a in self._made(remove_dead((*body, *tails), carriers, is_ordered))} & written
-        if any(len({a.root in roots for a in accesses_of(s, self.accesses)}) > 1 for s in statements(body)):
+        copies = (stmt for stmt in statements(body) if isinstance(stmt, Copy))  # the others make one access
+        if any(len({access.root in roots for access in accesses_of(copy, self.accesses)}) > 1 for copy in copies):
             raise _UnsplittableError
 
         def without_ordered(inner: Body) -> Body:
             return tuple(map_bodies(stmt, without_ordered) for stmt in inner if not writes_ordered(stmt))
 
-        needed = {var for stmt in statements(remove_dead(without_ordered(body), wanted)) for var in targets(stmt)}
+        needed = set(assigned_in(remove_dead(without_ordered(body), wanted)))
         split = Split(comes_first=True)
         saves: list[Stmt] = []
 
@@ -250,6 +264,10 @@ class Splitter:
             first: list[Stmt] = []
             second: list[Stmt] = []
             for stmt in inner:
+                if type(stmt) is Assign and stmt.value not in carriers:  # most are, and go to both parts
+                    first.append(stmt)
+                    second.append(stmt)
+                    continue
                 parts = [divide(part, (*nest, stmt) if isinstance(stmt, For | Loop) else nest) for part in bodies(stmt)]
                 sides = [with_bodies(stmt, [part[side] for part in parts]) for side in (0, 1)]
                 first.append(sides[0])
@@ -265,7 +283,9 @@ class Splitter:
             return tuple(first), tuple(second)
 
         ordered, parallel = divide(body, ())
-        split.ordered = remove_dead((*ordered, *tails), carriers, lambda stmt: writes_ordered(stmt) or stmt in saves)
+        split.ordered = remove_dead(
+            (*ordered, *tails), carriers, lambda stmt: writes_ordered(stmt) or (type(stmt) is Store and stmt in saves)
+        )
         split.parallel = remove_dead(parallel, wanted)
         split.accesses = set(self._made(split.ordered))
         if any(isinstance(stmt, Call) and stmt.sets_errno for stmt in statements(split.ordered)):

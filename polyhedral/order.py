@@ -9,13 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import islpy as isl
-
 from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.cells import cells
 from xcc.polyhedral.nest import Statement
 from xcc.polyhedral.poly import ZERO, Poly
-from xcc.polyhedral.solver import CONTEXT
+from xcc.polyhedral.solver import CONTEXT, isl
 
 # For each of some statements, a point in terms of its indices. All are of one length.
 Placement = Mapping[Statement, Sequence[Poly]]

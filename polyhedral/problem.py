@@ -13,14 +13,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import gcd
 
-import islpy as isl
-
 from xcc.polyhedral.accesses import Access
 from xcc.polyhedral.arrays import Arrays
 from xcc.polyhedral.dependence import BY_FOOTPRINTS, CONFLICT, NEVER, Answer, Clause, Finding
 from xcc.polyhedral.domains import Domain, Domains
 from xcc.polyhedral.flow import LoopShape
 from xcc.polyhedral.poly import ZERO, Atom, Monomial, Poly, quotient, varying
+from xcc.polyhedral.solver import isl
 from xcc.polyhedral.system import Formula, Row, System, any_of, combined, overlapping
 
 _MOST_CLAUSES = 12
@@ -67,13 +66,14 @@ class Problem:
     def _levels(self) -> dict[Monomial, list[Poly]]:
         """For each stride, what each access multiplies it by."""
         levels: dict[Monomial, list[Poly]] = {(): [ZERO, ZERO]}
-        shared = self._accesses[0].address.without(
-            a for a in self._accesses[0].address.atoms() if self._loop.label in a.loops
-        )
+        first = self._accesses[0].address
+        shared = first.without([atom for atom in first.atoms() if self._loop.label in atom.loops])
         addresses = [access.address - shared for access in self._accesses]
         for side, address in enumerate(addresses):
             for stride, part in address.by_monomial(varying(address)).items():
                 levels.setdefault(next(iter(stride.terms)), [ZERO, ZERO])[side] += part
+        if len(levels) == 1:
+            return {(): addresses}
         for side, address in enumerate(addresses):
             for monomial, factor in address.without(varying(address)).items():
                 level = max((s for s in levels if quotient(monomial, s) is not None), key=len)

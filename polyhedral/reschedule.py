@@ -68,13 +68,15 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     scalars = classify_scalars(draft, options)
     if region.clang_reorders or last_values(values.flow.launch, model.counted):
         return None
+    if any(cause.reason is not Reason.FLOAT_REDUCTION for cause in scalars.serial.values()):
+        return None
     canonical, tails, ending = Canonical(draft, (), scalars).launch()
     accumulation = accumulate(draft, scalars, with_guarded_exits(draft, canonical))
     if accumulation is None:
         return None
     accumulators = [start.target for start in accumulation.start]
     whole = remove_dead(accumulation.body, [*accumulators, *read_in(tails)])
-    if not _may_reorder(whole) or any(cause.reason is not Reason.FLOAT_REDUCTION for cause in scalars.serial.values()):
+    if not _may_reorder(whole):
         return None
     # The terms of a float sum go to a buffer, with a slot for each instance, and are added in order at the end.
     split = split_off_ordered(draft, region, whole, tails, scalars, Resolution(), accumulators)
@@ -83,7 +85,9 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     whole = split.parallel
     written = {access.root: access for access in model.accesses if access.writes}
     layouts = [(draft.arrays.layout(root), access) for root, access in written.items()]
-    if is_always_small(draft, whole, max(_LEAST_NEST_WORK // options.budget, LEAST_FIXED_WORK)) or not all(layout for layout, _ in layouts):
+    if is_always_small(draft, whole, max(_LEAST_NEST_WORK // options.budget, LEAST_FIXED_WORK)) or not all(
+        layout for layout, _ in layouts
+    ):
         return None
 
     # The guard starts with all that the polynomials and the subscripts rest on.

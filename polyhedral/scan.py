@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from functools import reduce
 
-import islpy as isl
-
 from xcc.ir.build import Names, i64, op
 from xcc.ir.nodes import Assign, Body, Expr, For, If, Load, Op, Opcode, Stmt, Store, Type, Var
 from xcc.ir.records import dataclass, field, replace
@@ -20,7 +18,7 @@ from xcc.polyhedral.carrying import Holder
 from xcc.polyhedral.nest import Statement
 from xcc.polyhedral.order import Order, Placement
 from xcc.polyhedral.poly import INT64, Poly, varying
-from xcc.polyhedral.solver import CONTEXT, kind_name
+from xcc.polyhedral.solver import CONTEXT, isl, kind_name
 
 C = Opcode
 LARGEST_PARAMETER = 1 << 44

@@ -7,12 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-import islpy as isl
-
 from xcc.ir.records import dataclass
 from xcc.polyhedral.domains import Domain
 from xcc.polyhedral.poly import Atom, Monomial, Poly
-from xcc.polyhedral.solver import CONTEXT
+from xcc.polyhedral.solver import CONTEXT, isl
 
 # An affine sum, as the factor of each column: 0 is the constant's, parameters count up and variables down.
 Row = dict[int, int]
