@@ -5,8 +5,19 @@ import re
 from xcc.ir.records import dataclass
 from xcc.ir.verdict import Reason, Refusal
 
-_PRINTS = r"it calls `(?P<name>f?printf|f?puts|f?putc|putchar|fwrite|write|fflush)`"
-_DRAWS = r"it calls `(?P<name>rand|random|[dlm]rand48)`"
+
+def _calls(names: str) -> str:
+    """Headers give some functions another name, for `_FORTIFY_SOURCE` or for a standard's version."""
+    return rf"it calls `(?:__(?:isoc\d\d_)?)?(?P<name>{names})(?:_chk|_unlocked|64)?`"
+
+
+_PRINTS = _calls("v?[fd]?printf|f?puts|f?putc|putchar|fwrite|p?write|fflush|perror")
+_READS = _calls("v?f?scanf|f?gets|f?getc|getchar|getline|fread|p?read|readdir|recv|feof")
+_DRAWS = _calls("rand|random|[dlm]rand48")
+_PLAIN_LIBRARY = _calls(
+    r"mem(r?chr|cmp|mem)|bcmp|str(n?len|n?(case)?cmp|n?cpy|n?cat|r?chr|str|c?spn|pbrk|to(u?ll?|[fd]))|ato[ilf]|qsort"
+    r"|bsearch|v?sn?printf|sscanf|to(upper|lower)|is(alnum|alpha|x?digit|space|upper|lower|print|punct)|frexpf?|modff?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +102,17 @@ ADVICE = (
         _DRAWS,
         "fill an array from `{name}` in a loop of its own, or derive each number from the loop's index",
     ),
+    Advice("read-beforehand", Reason.UNKNOWN_CALL, _READS, "fill an array from `{name}` in a loop of its own"),
+    Advice("free-afterwards", Reason.UNKNOWN_CALL, "it calls `free`", "call `free` before the loop, or after it"),
+    Advice("grow-first", Reason.UNKNOWN_CALL, _calls("realloc"), "allocate all that the loop needs before it starts"),
+    # A file that defines such a function under the library's name may lose all its kernels.
+    Advice(
+        "own-version",
+        Reason.UNKNOWN_CALL,
+        _PLAIN_LIBRARY,
+        "do the work of `{name}` in a static function of another name, or call it outside the loop",
+    ),
+    Advice("compare-characters", Reason.UNKNOWN_CALL, "`__ctype_", "compare the characters without <ctype.h>"),
     Advice(
         "make-it-static",
         Reason.UNKNOWN_CALL,
@@ -101,7 +123,7 @@ ADVICE = (
         "show-the-body",
         Reason.UNKNOWN_CALL,
         r"(?P<name>`.*?`), whose effects",
-        "define {name} in this file, or as `static inline` in a header; otherwise call it outside the loop",
+        "if {name} is yours, define it in this file or as `static inline` in a header; else call it outside the loop",
     ),
     Advice("call-directly", Reason.UNKNOWN_CALL, "through a pointer", "call a function of this file by its name"),
     Advice("iterate", Reason.RECURSION, r"(?P<name>`.*?`)", "write {name} with a loop in place of its recursion"),

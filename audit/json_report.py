@@ -46,6 +46,7 @@ def _run(measured: Measured) -> dict[str, object]:
         "seconds": measured.seconds,
         "seconds_as_written": None if measured.own_seconds is None else measured.seconds_as_written,
         "parallel_runs": measured.parallel_runs,
+        "declined_runs": measured.declined_runs,
         "guard_failures": measured.guard_failures,
         "speedup": measured.speedup,
         "tiles": measured.tiles,

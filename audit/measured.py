@@ -26,6 +26,7 @@ class Measured:
     kernel_seconds: float = 0.0
     own_seconds: float | None = None  # under -fxcc-profile: all its time, less that of the timed loops inside it
     parallel_runs: int = 0
+    declined_runs: int = 0  # they reached the runtime, and then ran as written
     guard_failures: int = 0
     speedup: float | None = None
     why: str = ""
@@ -54,6 +55,7 @@ class Measured:
         if "own_seconds" in entry:
             self.own_seconds = (self.own_seconds or 0.0) + field_of(entry, "own_seconds", 0.0)
         self.parallel_runs += field_of(entry, "parallel_runs", 0)
+        self.declined_runs += field_of(entry, "declined_runs", 0)
         self.guard_failures += field_of(entry, "guard_failures", 0)
         tiles: dict[str, object] = field_of(entry, "tiles", {})
         self.tiles += Counter({worker: field_of(tiles, worker, 0) for worker in tiles})

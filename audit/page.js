@@ -25,4 +25,10 @@ function filter() {
 }
 
 document.getElementById("filters").addEventListener("input", filter);
+for (const button of document.querySelectorAll("#overview button")) {
+  button.addEventListener("click", () => {
+    reason.value = reason.value === button.value ? "" : button.value;
+    filter();
+  });
+}
 filter();

@@ -6,15 +6,29 @@ All that comes from the user is escaped, and the page's policy lets only its own
 import base64
 import hashlib
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
 from xcc.audit.plots import throughput_curves, time_bars
 from xcc.audit.report import Report
-from xcc.audit.wording import causes, details, duration, headline, how_it_ran, totals, what_to_fix
-from xcc.ir.verdict import Outcome, Verdict
+from xcc.audit.wording import (
+    MEANINGS,
+    causes,
+    details,
+    duration,
+    headline,
+    how_it_ran,
+    not_analysed,
+    quoted,
+    reasons,
+    totals,
+    what_to_fix,
+    where_time_went,
+)
+from xcc.ir.verdict import Loc, Outcome, Verdict
 
 _MOST_BARS = 20
 _CONTEXT = 3  # lines shown around the loops of a long file
@@ -35,6 +49,7 @@ def render_page(report: Report) -> str:
         f"<style>{style}</style></head><body><h1>xcc audit</h1><p>{escape(totals(report))}</p>",
         *_problems(report),
         *_times(report),
+        _overview(report, by_file),
         _filters(report),
         *(_file(report, file, loops) for file, loops in by_file.items()),
         f"<script>{script}</script></body></html>\n",
@@ -42,9 +57,13 @@ def render_page(report: Report) -> str:
     return os.fsencode("\n".join(parts)).decode(errors="replace")
 
 
+def _prose(text: str) -> str:
+    return re.sub("`(.+?)`", r"<samp>\1</samp>", escape(text))
+
+
 def _problems(report: Report) -> Iterator[str]:
-    for skipped in report.skipped:
-        yield f'<p class="problem">{escape(skipped.file)}: not analysed: {escape(skipped.why)}</p>'
+    for text in not_analysed(report):
+        yield f'<p class="problem">{escape(text)}</p>'
     for regression in report.regressions:
         yield f'<p class="problem">{escape(str(regression.verdict.loc))}: no longer parallel</p>'
 
@@ -52,11 +71,40 @@ def _problems(report: Report) -> Iterator[str]:
 def _times(report: Report) -> Iterator[str]:
     anchors = {id(verdict): f"loop{at}" for at, verdict in enumerate(report.verdicts)}
     rows = [
-        (f"{it.loc.file}:{it.loc.line}", anchors[id(it)], it.outcome.value, measured.seconds, how_it_ran(measured))
+        (
+            f"{it.loc.file}:{it.loc.line}",
+            anchors[id(it)],
+            it.outcome.value,
+            measured.seconds,
+            where_time_went(it, measured).replace("`", ""),
+        )
         for it, measured in report.by_time()[:_MOST_BARS]
     ]
     if rows:
-        yield f'<h2>Time by loop</h2><p>{escape(what_to_fix(report))}</p><div class="wide">{time_bars(rows)}</div>'
+        yield f'<h2>Time by loop</h2><p>{_prose(what_to_fix(report))}</p><div class="wide">{time_bars(rows)}</div>'
+
+
+def _overview(report: Report, by_file: Mapping[str, Sequence[int]]) -> str:
+    """Two tables: the files, those with the most parallel loops first, and the reasons."""
+    counts = {file: Counter(report.verdicts[at].outcome for at in loops) for file, loops in by_file.items()}
+    file_rows = [
+        f'<tr><td><a href="#file{by_file[file][0]}">{escape(file)}</a></td>'
+        + "".join(f'<td class="count">{counts[file][it] or ""}</td>' for it in Outcome)
+        + "</tr>"
+        for file in sorted(counts, key=lambda file: -counts[file][Outcome.PARALLEL])
+    ]
+    reason_rows = [
+        f'<tr><td class="count">{count}</td><td><button value="{reason.value}">{reason.value}</button></td>'
+        f"<td>{_prose(MEANINGS[reason])}</td></tr>"
+        for reason, count in reasons(report)
+    ]
+    tables = {
+        "<th>File</th>" + "".join(f'<th class="{it.value}">{it.value}</th>' for it in Outcome): file_rows
+        * (len(counts) > 1),
+        '<th colspan="3">Why loops stay sequential</th>': reason_rows,
+    }
+    shown = (f"<div><table><tr>{head}</tr>{''.join(rows)}</table></div>" for head, rows in tables.items() if rows)
+    return f'<div id="overview">{"".join(shown)}</div>'
 
 
 def _reason(verdict: Verdict) -> str:
@@ -69,8 +117,8 @@ def _filters(report: Report) -> str:
         f"{it.value} ({report.count(it)})</label>"
         for it in Outcome
     )
-    reasons = Counter(filter(None, map(_reason, report.verdicts))).most_common()
-    options = "".join(f'<option value="{code}">{code} ({count})</option>' for code, count in reasons)
+    codes = Counter(filter(None, map(_reason, report.verdicts))).most_common()
+    options = "".join(f'<option value="{code}">{code} ({count})</option>' for code, count in codes)
     return (
         f'<div id="filters">{boxes}<select id="reason" aria-label="Reason"><option value="">any reason</option>'
         f'{options}</select><input id="search" type="search" placeholder="file, function or text" aria-label="Search">'
@@ -101,22 +149,31 @@ def _file(report: Report, file: str, loops: Sequence[int]) -> str:
         rows += (_card(report, at) for at in starting.get(number, ()))
         last = number
     return (
-        f'<section><h2>{escape(file)}</h2><div class="wide"><div class="source">{"".join(rows)}</div></div></section>'
+        f'<section id="file{loops[0]}"><h2>{escape(file)}</h2>'
+        f'<div class="wide"><div class="source">{"".join(rows)}</div></div></section>'
     )
 
 
 def _card(report: Report, at: int) -> str:
     verdict, measured = report.verdicts[at], report.measured.get(at)
-    notes = [(f"line {loc.line}, column {loc.column}", note) for loc, note in causes(verdict)]
-    notes += details(verdict)
+    notes = list(details(verdict))
     if measured:
         notes += [(f"ran for {duration(measured.seconds)}", how_it_ran(measured))]
         notes += [("chosen", measured.why)] * bool(measured.why)
-    items = "".join(f"<li><b>{escape(label)}:</b> {escape(text)}</li>" for label, text in notes)
+    items = "".join(_cause(report, verdict, loc, note) for loc, note in causes(verdict))
+    items += "".join(f"<li><b>{escape(label)}:</b> {_prose(text)}</li>" for label, text in notes)
+    searched = f"{verdict.loc.file} {verdict.function} {quoted(verdict.loc, report.sources)}"
     is_open = verdict.outcome is Outcome.SERIAL or bool(measured and measured.seconds)
     return (
         f'<details id="loop{at}" class="loop {verdict.outcome.value}" data-verdict="{verdict.outcome.value}" '
-        f'data-reason="{_reason(verdict)}" data-place="{escape(verdict.loc.file)} {escape(verdict.function)}"'
-        f"{' open' * is_open}><summary>{escape(headline(verdict))}</summary><ul>{items}</ul>"
+        f'data-reason="{_reason(verdict)}" data-place="{escape(searched)}"'
+        f"{' open' * is_open}><summary>{_prose(headline(verdict))}</summary><ul>{items}</ul>"
         f"{throughput_curves(measured.curves) if measured else ''}</details>"
     )
+
+
+def _cause(report: Report, verdict: Verdict, loc: Loc, note: str) -> str:
+    """It may be in a function that the loop calls, in any file."""
+    place = f"line {loc.line}, column {loc.column}" if loc.file == verdict.loc.file else str(loc)
+    line = quoted(loc, report.sources)
+    return f"<li><b>{escape(place)}:</b> {note}{f': <samp>{escape(line)}</samp>' * bool(line)}</li>"

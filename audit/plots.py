@@ -8,7 +8,7 @@ from xcc.audit.measured import Point
 from xcc.audit.wording import duration
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # distinct to the colour-blind too
-_ROW, _LABELS, _BARS = 24, 250, 360  # pixels
+_ROW, _LABELS, _BARS = 24, 250, 280  # pixels
 _LEFT, _TOP, _WIDTH, _HEIGHT = 62, 10, 340, 150
 
 
@@ -23,7 +23,7 @@ def time_bars(rows: Sequence[tuple[str, str, str, float, str]]) -> str:
             f'<rect class="{kind}" x="{_LABELS}" y="{top + 4}" width="{length:.1f}" height="{_ROW - 8}"/>'
             f'<text x="{_LABELS + length + 8:.1f}" y="{top + 16}">{duration(seconds)}, {escape(remark)}</text></a>'
         )
-    return _picture('id="times" aria-label="Time by loop"', 1000, len(rows) * _ROW, parts)
+    return _picture('id="times" aria-label="Time by loop"', 1120, len(rows) * _ROW, parts)
 
 
 def throughput_curves(curves: Mapping[str, Sequence[Point]]) -> str:

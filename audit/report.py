@@ -45,6 +45,10 @@ class Report:
     def count(self, outcome: Outcome) -> int:
         return sum(verdict.outcome is outcome for verdict in self.verdicts)
 
+    def share(self, seconds: float) -> float:
+        """Of the time in all loops."""
+        return seconds / (sum(it.seconds for it in self.measured.values()) or 1)
+
     def by_time(self) -> list[tuple[Verdict, Measured]]:
         """The loops that took any time, the longest first."""
         pairs = [(self.verdicts[at], it) for at, it in self.measured.items() if it.seconds > 0 or it.guard_failures]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from xcc.audit.diagnostics import block_diagnostics
 from xcc.audit.report import Report
 from xcc.audit.sources import Sources
-from xcc.audit.wording import causes, details, duration, headline, how_it_ran
+from xcc.audit.wording import MEANINGS, causes, details, duration, headline, how_it_ran
 from xcc.ir.par import has_errors
 from xcc.ir.verdict import Loc, Outcome, Verdict
 
@@ -18,13 +18,22 @@ _BASE = "AUDITED"
 
 def render_sarif(report: Report) -> str:
     rules = list(dict.fromkeys(map(_rule, report.verdicts)))
-    failures = [
-        {"level": "error", "message": _message(f"not analysed: {it.why}"), "locations": [_location(Loc(it.file), None)]}
+    skipped = [
+        {
+            "level": "error" if it.is_error else "note",
+            "message": _message(f"not analysed: {it.why}"),
+            "locations": [_location(Loc(it.file), None)],
+        }
         for it in report.skipped
     ]
     run = {
         "tool": {"driver": {"name": "xcc", "rules": [_described(rule) for rule in rules]}},
-        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
+        "invocations": [
+            {
+                "executionSuccessful": not any(it.is_error for it in report.skipped),
+                "toolExecutionNotifications": skipped,
+            }
+        ],
         "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().rstrip("/") + "/"}},
         "columnKind": "unicodeCodePoints",
         "results": [_result(report, at, rules) for at in range(len(report.verdicts))],
@@ -39,7 +48,8 @@ def _rule(verdict: Verdict) -> str:
 
 def _described(rule: str) -> dict[str, object]:
     meanings = {"parallel": "The loop has kernels", "inside": "The loop runs within an enclosing loop's kernel"}
-    return {"id": rule, "shortDescription": {"text": meanings.get(rule, f"The loop stays sequential: {rule}")}}
+    meanings |= {reason.value: f"The loop stays sequential: {text}" for reason, text in MEANINGS.items()}
+    return {"id": rule, "shortDescription": {"text": meanings.get(rule, "The loop stays sequential")}}
 
 
 def _message(text: str) -> dict[str, str]:

@@ -4,12 +4,24 @@ Every line about a loop starts with its place, as a compiler's diagnostic does, 
 can jump to it. The tree of loops is drawn to the right of that.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from xcc.audit.report import Regression, Report
-from xcc.audit.wording import causes, details, duration, headline, how_it_ran, totals, what_to_fix
+from xcc.audit.sources import Sources
+from xcc.audit.wording import (
+    MEANINGS,
+    causes,
+    details,
+    duration,
+    headline,
+    not_analysed,
+    quoted,
+    reasons,
+    totals,
+    what_to_fix,
+    where_time_went,
+)
 from xcc.ir.verdict import Outcome, Verdict
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
@@ -20,9 +32,8 @@ def render_text(report: Report) -> str:
     lines = list(_ranking(report))
     for (file, function), group in groupby(report.verdicts, lambda verdict: (verdict.loc.file, verdict.function)):
         lines.append(f"{file}: in function `{function}`:")
-        lines += (*_aligned([row for verdict in group for row in _rows(verdict)]), "")
-    lines += [f"{skipped.file}: not analysed: {skipped.why}" for skipped in report.skipped]
-    return printable([*lines, *_summary(report)])
+        lines += (*_aligned([row for verdict in group for row in _rows(verdict, report.sources)]), "")
+    return printable([*lines, *not_analysed(report), *_summary(report)])
 
 
 def render_remarks(verdicts: Iterable[Verdict], *, passed: bool, missed: bool) -> str:
@@ -57,23 +68,28 @@ def _ranking(report: Report) -> Iterator[str]:
         return
     ranked = report.by_time()
     rows = [
-        (f"{verdict.loc}:", f"{duration(it.seconds):>9}  {how_it_ran(it)}") for verdict, it in ranked[:_MOST_RANKED]
+        (
+            f"{verdict.loc}:",
+            f"{duration(it.seconds):>9} {report.share(it.seconds):4.0%}  {where_time_went(verdict, it)}",
+        )
+        for verdict, it in ranked[:_MOST_RANKED]
     ]
     yield from (what_to_fix(report), "", "Loops by time:", *_aligned(rows))
     yield from [f"and {len(ranked) - len(rows)} more, which --format json lists"] * (len(ranked) > len(rows))
     yield ""
 
 
-def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
-    """Pairs of a place, which may be empty, and what to say there."""
-    indent = "| " * verdict.depth
-    yield f"{verdict.loc}:", indent + headline(verdict)
-    yield from ((f"{loc}:", f"{indent}  note: {note}") for loc, note in causes(verdict))
+def _rows(verdict: Verdict, sources: Sources) -> Iterator[tuple[str, str]]:
+    """Pairs of a place, which may be empty, and what to say there. Each new line of source is quoted."""
+    indent, last = "| " * verdict.depth, ""
+    for loc, text in ((verdict.loc, headline(verdict)), *((loc, f"  note: {note}") for loc, note in causes(verdict))):
+        yield f"{loc}:", indent + text
+        if (line := quoted(loc, sources)) not in ("", last):
+            yield "", f"{indent}  > {line}"
+        last = line
     yield from (("", f"{indent}  {label}: {text}") for label, text in details(verdict))
 
 
 def _summary(report: Report) -> Iterator[str]:
     yield totals(report)
-    serial = (verdict.refusal for verdict in report.verdicts if verdict.outcome is Outcome.SERIAL)
-    for code, count in Counter(refusal.reason.value for refusal in serial if refusal).most_common():
-        yield f"{count:6} {code}"
+    yield from _aligned([(f"{count:6} {reason.value}", f" {MEANINGS[reason]}") for reason, count in reasons(report)])

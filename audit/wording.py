@@ -1,12 +1,41 @@
 """The phrases that the reports share."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
 from xcc.audit.advice import advice_for
 from xcc.audit.measured import Measured
 from xcc.audit.report import Report
-from xcc.ir.verdict import Loc, Outcome, Verdict
+from xcc.audit.sources import Sources
+from xcc.ir.verdict import Loc, Outcome, Reason, Verdict
+
+MEANINGS = {
+    Reason.CARRIED_DEPENDENCE: "one iteration reads or writes what another writes",
+    Reason.CARRIED_SCALAR: "a variable passes a value to the next iteration",
+    Reason.FLOAT_REDUCTION: "a floating-point sum or product must keep its order",
+    Reason.UNKNOWN_TRIP_COUNT: "the number of iterations is not known in advance",
+    Reason.UNKNOWN_ADDRESS: "an address depends on what the loop writes",
+    Reason.EARLY_EXIT: "the loop may end early",
+    Reason.IRREGULAR_CONTROL: "a jump leads into the loop, or is computed",
+    Reason.UNKNOWN_CALL: "a function that the loop calls is not in the file",
+    Reason.RECURSION: "a function that the loop calls is recursive",
+    Reason.VOLATILE_OR_ATOMIC: "the order of its volatile or atomic accesses can be seen",
+    Reason.INLINE_ASSEMBLY: "the loop has assembly",
+    Reason.UNSUPPORTED: "the loop uses a type or a construct that kernels lack",
+    Reason.ESCAPING_POINTER: "the address of an iteration's own storage outlives it",
+    Reason.OPENMP: "OpenMP runs the loop",
+    Reason.PRAGMA_SERIAL: "`#pragma xcc serial` asks for that",
+    Reason.HOLDS_PAR_BLOCK: "a par block inside the loop is launched instead",
+    Reason.TOO_LITTLE_WORK: "the loop is too short to be worth a launch",
+    Reason.TOO_LARGE: "the loop is too large to analyse",
+    Reason.BUDGET: "the analysis ran out of steps",
+    Reason.UNUSED_CODE: "nothing reaches the loop",
+    Reason.NOT_ENABLED: "the build is not optimised, or has -fno-xcc",
+    Reason.UNSUPPORTED_BUILD: "the build's flags rule kernels out",
+    Reason.INTERNAL_ERROR: "a fault in xcc",
+}
+_LONGEST_QUOTE = 100  # characters
 
 
 def counted(count: int, noun: str) -> str:
@@ -14,9 +43,18 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.3g}") if seconds < 1 else seconds  # or 999.7 would print as 1e+03
     if seconds >= 1 or seconds <= 0:
         return f"{seconds:.2f} s"
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} us"
+
+
+def quoted(loc: Loc, sources: Sources) -> str:
+    """The line at `loc`, or of a long one the part that starts there. Nothing if the file is gone."""
+    line = " ".join(sources.line(loc).split())
+    if len(line) > _LONGEST_QUOTE:
+        line = " ".join(sources.text_at(loc)[: 10 * _LONGEST_QUOTE].split())
+    return line[:_LONGEST_QUOTE] + "..." * (len(line) > _LONGEST_QUOTE)
 
 
 def headline(verdict: Verdict) -> str:
@@ -58,10 +96,30 @@ def details(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 
 def how_it_ran(measured: Measured) -> str:
-    parts = [measured.workers]
-    parts += [f"{measured.speedup:.1f} times as fast"] if measured.speedup else []
+    runs, parts = measured.parallel_runs + measured.declined_runs, [measured.workers]
+    if measured.tiles and measured.declined_runs > measured.parallel_runs:
+        parts = [f"as written in {measured.declined_runs} of {runs} runs, else {measured.workers}"]
+    parts += [f"{measured.speedup:.1f} times as fast"] if measured.speedup and measured.tiles else []
     parts += [counted(measured.guard_failures, "guard failure")] if measured.guard_failures else []
     return "; ".join(parts)
+
+
+def where_time_went(verdict: Verdict, measured: Measured) -> str:
+    code = f" [{verdict.refusal.reason.value}]" if verdict.refusal else ""
+    return f"in `{verdict.function}`: {how_it_ran(measured)}{code}"
+
+
+def reasons(report: Report) -> list[tuple[Reason, int]]:
+    """Why loops stay sequential, the commonest first."""
+    serial = (verdict.refusal for verdict in report.verdicts if verdict.outcome is Outcome.SERIAL)
+    return Counter(refusal.reason for refusal in serial if refusal).most_common()
+
+
+def not_analysed(report: Report) -> Iterator[str]:
+    """Each file with an error is named. A project may have any number in other languages."""
+    yield from (f"{it.file}: not analysed: {it.why}" for it in report.skipped if it.is_error)
+    if others := [it for it in report.skipped if not it.is_error]:
+        yield f"{others[0].file}{f' and {len(others) - 1} more' * (len(others) > 1)}: not analysed: {others[0].why}"
 
 
 def totals(report: Report) -> str:
@@ -80,7 +138,7 @@ def what_to_fix(report: Report) -> str:
             return "only parallel loops were timed: build with -fxcc-profile to see which sequential one costs most"
         return "no sequential loop took any time" if report.measured else ""
     verdict, measured = found
-    share = measured.seconds_as_written / (sum(it.seconds for it in report.measured.values()) or 1)
+    share = report.share(measured.seconds_as_written)
     cost = f"{duration(measured.seconds_as_written)}, {share:.0%} of the time in loops: " * bool(share)
     if verdict.outcome is Outcome.PARALLEL:
         problem = (

@@ -84,7 +84,9 @@ class _Extractor:
         self._ports: dict[str, Port] = {}  # by LLVM's name, with its sigil
         marks = facts.function.marks
         if (END, last.number) not in marks:
-            raise Refuse(Reason.UNKNOWN_TRIP_COUNT, "it never ends")
+            raise Refuse(
+                Reason.UNKNOWN_TRIP_COUNT, "it has no end of its own: only a `return`, a `goto` or a call can leave it"
+            )
         self._end = marks[END, last.number]
         self._blocks = facts.layout[marks[BEGIN, loop.number].number : self._end.number]
         self._inside = set(self._blocks)

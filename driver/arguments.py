@@ -19,7 +19,10 @@ _TAKES_VALUE = frozenset(
     """-o -x -l -L -I -D -U -MF -MT -MQ -MJ -include -imacros -mllvm -Xlinker -Xclang -Xassembler -Xpreprocessor
     --sysroot -target -isystem -iquote -idirafter -isysroot -include-pch -B -T -u -z -e --param -arch -F
     -framework -weak_framework -iframework -rpath -install_name -current_version -compatibility_version -undefined
-    -exported_symbols_list""".split()
+    -exported_symbols_list -iprefix -iwithprefix -iwithprefixbefore -iwithsysroot -isystem-after -imultilib -ivfsoverlay
+    -resource-dir -working-directory --serialize-diagnostics -serialize-diagnostics -gen-cdb-fragment-path -dumpdir
+    -dumpbase -dumpbase-ext -aux-info -specs --config --include --include-directory --define-macro --undefine-macro
+    --library-directory -Xanalyzer -A""".split()
 )
 _MAKES_NO_CODE = frozenset(
     ["-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "-dumpversion", "-dumpmachine"]
@@ -139,6 +142,11 @@ class Arguments:
     def values(self, name: str) -> list[str]:
         """The values of an option such as -L, whether joined to it or separate."""
         return [value or option[len(name) :] for option, value in self.options if option.startswith(name)]
+
+    def without(self, *names: str) -> list[str]:
+        """The whole command as it was given, less these inputs and options."""
+        kept = (pair for pair in Arguments(self.gcc).options if pair[0] not in names)
+        return [*self.own, *(word for pair in kept for word in self.words_of(*pair))]
 
     def plus(self, flags: list[str]) -> list[str]:
         """`clang`, with `flags` as the last options."""

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,7 @@ from xcc.driver.arguments import Arguments
 from xcc.driver.audit_build import run_build
 from xcc.driver.audit_database import judge_database
 from xcc.driver.audit_files import Judged, c_files, judge_command, read_records
+from xcc.driver.audit_folder import folder_of_build, has_commands
 from xcc.driver.errors import UsageError, tell
 from xcc.driver.progress import Progress
 from xcc.driver.session import Session, is_plain_file, run_session
@@ -30,7 +32,7 @@ _RENDERERS: dict[str, Callable[[Report], str]] = {
 }  # fmt: skip
 _USAGE = """\
 usage: xcc audit FILE.c... [cc flags] [options]
-       xcc audit compile_commands.json [cc flags] [options]
+       xcc audit compile_commands.json|BUILD_FOLDER [cc flags] [options]
        xcc audit [options] -- BUILD COMMAND
 options: --format text|json|html|sarif   --output FILE   --run REPORT.json   --baseline OLD.json"""
 
@@ -38,7 +40,7 @@ options: --format text|json|html|sarif   --output FILE   --run REPORT.json   --b
 @dataclass(slots=True)
 class _Request:
     settings: dict[str, str] = field(
-        default_factory=lambda: {"--format": "text", "--output": "-", "--run": "", "--baseline": ""}
+        default_factory=lambda: {"--format": "", "--output": "-", "--run": "", "--baseline": ""}
     )
     words: list[str] = field(default_factory=list)  # files and cc flags
     build: list[str] = field(default_factory=list)
@@ -64,11 +66,16 @@ def _parse(argv: list[str], build: list[str]) -> _Request:
                 raise UsageError(f"'{name}' needs a value\n{_USAGE}")
         else:
             request.words.append(word)
+    output = request.settings["--output"]
+    if not request.settings["--format"]:
+        suffix = os.path.splitext(output)[1][1:]
+        request.settings["--format"] = suffix if suffix in _RENDERERS else "text"
     if request.settings["--format"] not in _RENDERERS:
         raise UsageError(f"unknown format '{request.settings['--format']}': expected one of {', '.join(_RENDERERS)}")
-    output = request.settings["--output"]
     if output != "-" and not os.path.isdir(os.path.dirname(output) or "."):  # before the work, not after it
         raise UsageError(f"cannot write '{output}': its directory does not exist")
+    if output != "-" and os.path.isdir(output):
+        raise UsageError(f"cannot write '{output}': it is a directory")
     if build and request.words:
         raise UsageError(f"'{request.words[0]}' cannot go with a build command, which has its own files and flags")
     return request
@@ -99,25 +106,25 @@ class _Audit:
 
     def _files(self) -> list[Judged]:
         given = Arguments(self._request.words)
-        databases = [word for word in given.inputs if word.endswith(".json")]
-        words = [word for word in self._request.words if word not in databases]
+        databases = [word for word in given.inputs if word.endswith(".json") or os.path.isdir(word)]
         files = c_files(given)
         if not files and not databases:
-            raise UsageError(f"no C file to audit\n{_USAGE}")
+            raise UsageError(f"no C file to audit{_why_not_c(given.inputs)}\n{_USAGE}")
         if "-" in files:
             self._session.stdin = sys.stdin.buffer.read()
         found = []
         progress = Progress(len(files))
-        for file, judged in judge_command(self._session, Arguments(["-O2", *words])):
+        for file, judged in judge_command(self._session, Arguments(["-O2", *given.without(*databases)])):
             progress.finish()
             tell(judged.said)
             progress.advance(file, steps=file in files)
             found.append(judged)
         progress.finish()
-        for database in databases:
-            more = judge_database(self._session, database, [word for word in words if word not in given.inputs])
-            tell("".join(dict.fromkeys(judged.said for judged in more)))
-            found += more
+        return found + [it for database in databases for it in self._database(database, given.without(*given.inputs))]
+
+    def _database(self, path: str, flags: list[str]) -> list[Judged]:
+        found = judge_database(self._session, path, flags)
+        tell("".join(dict.fromkeys(judged.said for judged in found)))
         return found
 
     def _build(self) -> list[Judged]:
@@ -125,7 +132,12 @@ class _Audit:
         command, records = self._request.build, self._session.temporary(".records")
         records.mkdir()
         status = run_build(self._session, command, records)
-        found = read_records(records)
+        found, folder = read_records(records), folder_of_build(command)
+        if not found and has_commands(folder):
+            if status:
+                self._fail(f"`{shlex.join(command)}` failed with status {status}")
+            tell(printable([f"xcc audit: no compile was seen, so the commands are read from the folder '{folder}'"]))
+            return self._database(folder, [])
         if status:
             self._fail(f"`{shlex.join(command)}` failed with status {status}, so the audit has only what it compiled")
         elif not found:
@@ -150,10 +162,24 @@ class _Audit:
     def _with_baseline(self, report: Report) -> Report:
         path = self._request.settings["--baseline"]
         try:
-            return replace(report, regressions=find_regressions(path, report.verdicts, report.sources) if path else ())
+            regressions, lost = find_regressions(path, report.verdicts, report.sources) if path else ((), 0)
         except BadDocumentError as error:
             self._fail(f"{path}: {error}")
             return report
+        if lost:
+            what = f"{counted(lost, 'parallel loop')} in functions that the audit lacks"
+            tell(printable([f"xcc: warning: {path} has {what}: they are gone, or their files were not audited"]))
+        return replace(report, regressions=regressions)
+
+
+def _why_not_c(inputs: list[str]) -> str:
+    if not inputs:
+        return ""
+    if inputs[0].endswith(".h"):
+        return f": name a file that includes '{inputs[0]}', since a header's loops are judged where they are used"
+    if not os.path.exists(inputs[0]) and shutil.which(inputs[0]):
+        return f": put `--` before a build command such as '{inputs[0]}'"
+    return f": '{inputs[0]}' does not end in .c, and there is no `-x c`"
 
 
 def _write(session: Session, output: str, text: str) -> None:

@@ -24,7 +24,7 @@ from xcc.ir.par import has_errors
 from xcc.ir.records import dataclass, replace
 from xcc.ir.verdict import Loc, Reason, Refusal, Verdict
 
-_SUFFIXES = (".c", ".i", ".xc")
+C_SUFFIXES = (".c", ".i", ".xc")
 _OTHER_LANGUAGES = tuple(".cc .cpp .cxx .c++ .C .m .mm .s .S .asm .cu .f .F .f90 .F90".split())
 
 
@@ -42,7 +42,7 @@ def c_files(arguments: Arguments) -> list[str]:
     named_c = not {"c", "xc"}.isdisjoint(arguments.values("-x"))
     return list(
         dict.fromkeys(
-            it for it in arguments.inputs if it == "-" or it.endswith(_SUFFIXES) or (named_c and os.path.isfile(it))
+            it for it in arguments.inputs if it == "-" or it.endswith(C_SUFFIXES) or (named_c and os.path.isfile(it))
         )
     )
 
@@ -53,8 +53,7 @@ def not_c(file: str) -> Judged | None:
 
 def judge_command(session: Session, arguments: Arguments) -> Iterator[tuple[str, Judged]]:
     toolchain, files = find_toolchain(arguments), c_files(arguments)
-    options = (pair for pair in Arguments(arguments.gcc).options if pair[0] not in (*arguments.inputs, "-o", "-S"))
-    flags = [*(word for pair in options for word in pair if word), *arguments.own]
+    flags = arguments.without(*arguments.inputs, "-o", "-S")
     for file in arguments.inputs:
         if file in files:
             files.remove(file)
@@ -126,7 +125,7 @@ def write_record(folder: str, arguments: list[str]) -> int:
         try:
             found = [judged for _, judged in judge_command(session, Arguments(arguments))]
         except (UsageError, FaultError) as error:
-            files = [word for word in arguments if word.endswith(_SUFFIXES)] or [" ".join(arguments)]
+            files = [word for word in arguments if word.endswith(C_SUFFIXES)] or [" ".join(arguments)]
             found = [
                 Judged(skipped=Skipped(file, str(error).partition("\n")[0]), said=f"xcc: {error}\n") for file in files
             ]

@@ -5,6 +5,7 @@ import threading
 import time
 
 from xcc.audit.text import printable
+from xcc.audit.wording import counted
 from xcc.driver.errors import tell
 
 _QUIET_SECONDS = 2.0
@@ -24,7 +25,9 @@ class Progress:
             self._done += steps
             if time.monotonic() < self._due or self._done == self._total:
                 return
-            count = f"{self._done} of {self._total} files" if self._total else f"{self._done} compiles so far"
+            count = (
+                f"{self._done} of {self._total} files" if self._total else f"{counted(self._done, 'compile')} so far"
+            )
             line = printable([f"xcc audit: {count}" + f", the last {what[-40:]}" * bool(what)])
             tell(f"\r{line[:-1]}\x1b[K" if self._rewrites else line)
             self._due, self._has_spoken = time.monotonic() + _SECONDS_BETWEEN_LINES * (not self._rewrites), True

@@ -66,6 +66,30 @@ LOOPS = {
         f'{SQUARES}\n{EACH} printf("%d", a[i]);',
     ),
     "draw-beforehand": (f"{MARK}{EACH} a[i] = rand() % n;", f"{EACH} b[i] = rand(); {MARK}{EACH} a[i] = b[i] % n;"),
+    "read-beforehand": (
+        f"int getchar(void);|{MARK}{EACH} a[i] = getchar() % n;",
+        f"int getchar(void);|{EACH} b[i] = getchar(); {MARK}{EACH} a[i] = b[i] % n;",
+    ),
+    "free-afterwards": (
+        f"void free(void *); int **rows;|int **r = rows; {MARK}{EACH} {{ a[i] = *r[i]; free(r[i]); }}",
+        f"void free(void *); int **rows;|int **r = rows; {MARK}{EACH} a[i] = *r[i];\n{EACH} free(r[i]);",
+    ),
+    "grow-first": (
+        f"void *realloc(void *, unsigned long);|{MARK}{EACH} {{ a = realloc(a, 4L * i + 4); a[i] = i; }}",
+        f"void *realloc(void *, unsigned long);|a = realloc(a, 4L * n); {MARK}{EACH} a[i] = i;",
+    ),
+    "own-version": tuple(
+        f"{top}|{MARK}{EACH} a[i] = !{name}(b + 8 * i, x, 32);"
+        for name, top in {
+            "memcmp": "int memcmp(const void *, const void *, unsigned long);",
+            "differ": "static int differ(void *p, void *q, int size) { char *s = p, *t = q; int d = 0; "
+            "for (int k = 0; k < size; k++) d += s[k] != t[k]; return d; }",
+        }.items()
+    ),
+    "compare-characters": (
+        f"unsigned short **__ctype_b_loc(void);|{MARK}{EACH} a[i] = (*__ctype_b_loc())[b[i]] & 2048;",
+        f"{MARK}{EACH} a[i] = b[i] >= '0' && b[i] <= '9';",
+    ),
     "make-it-static": tuple(
         f"{kind} int g(int v) {{ return v * v; }}|{MARK}{EACH} a[i] = g(i);"
         for kind in ("__attribute__((weak))", "static")

@@ -11,7 +11,12 @@ from tests.driving import files
 from tests.support import audit, audit_file, reference, succeeds, xcc
 from xcc.audit.json_report import render_json
 from xcc.audit.report import Report, Skipped
+from xcc.audit.sarif import render_sarif
+from xcc.audit.sources import Sources
 from xcc.audit.text import render_remarks, render_text
+from xcc.audit.wording import MEANINGS, duration
+from xcc.driver.audit_files import not_c
+from xcc.ir.records import replace
 from xcc.ir.verdict import Loc, Outcome, Reason, Refusal, Verdict
 
 CARRIED = Refusal(
@@ -47,8 +52,28 @@ def test_text_is_a_tree_with_a_summary():
         "",
         "b.c: not analysed: error: expected ';'",
         "3 loops: 1 parallel, 1 inside a parallel loop, 1 sequential; 1 file not analysed",
-        "     1 carried-dependence",
+        "     1 carried-dependence  one iteration reads or writes what another writes",
     ]
+
+
+def test_text_quotes_each_line_that_it_points_to(project):
+    Path("a.c").write_text("\n" * 8 + " " * 4 + "for (;;)" + " x();" * 40 + "\n\ta[i]  =  a[i - 1];\n")
+    quotes = [line.partition("> ")[2] for line in render_text(replace(REPORT, sources=Sources())).splitlines()]
+    assert list(filter(None, quotes)) == [("for (;;)" + " x();" * 40)[:100] + "...", "a[i] = a[i - 1];"]
+
+
+def test_files_in_other_languages_are_counted_and_are_no_failure():
+    report = Report((), tuple(not_c(name).skipped for name in ("a.cpp", "b.S", "c.cc")))
+    assert render_text(report).splitlines()[0] == "a.cpp and 2 more: not analysed: it is not C"
+    assert json.loads(render_sarif(report))["runs"][0]["invocations"][0]["executionSuccessful"]
+
+
+def test_every_reason_has_a_meaning():
+    assert set(MEANINGS) == set(Reason)
+
+
+def test_time_is_rounded_before_its_unit_is_chosen():
+    assert [duration(it) for it in (0.9997, 0.0009997, 0.5)] == ["1.00 s", "1 ms", "500 ms"]
 
 
 def test_json_gives_the_refusals_own_place_if_it_has_one():
@@ -119,7 +144,7 @@ def test_float_sum_is_reordered_only_on_request(flags, verdict):
 
 def test_bad_files_get_clangs_errors_and_the_rest_is_audited(project):
     Path("invalid.c").write_text("int f(void) { return undeclared; }\n")
-    done = xcc("audit", "invalid.c", "absent.c", "scale.c", "--format", "json", "--output", "audit.json")
+    done = xcc("audit", "invalid.c", "absent.c", "scale.c", "--output", "audit.json")
     assert (done.returncode, done.stdout) == (1, b"")
     assert done.stderr.startswith(reference("-c", "invalid.c").stderr)
     assert b"no such file or directory: 'absent.c'" in done.stderr
@@ -145,6 +170,9 @@ def test_file_names_keep_their_bytes(project):
     ("arguments", "cause"),
     [
         ("", "no C file"),
+        ("make -j", "no C file to audit: put `--` before"),
+        ("scale.h", "no C file to audit: name a file that includes 'scale.h'"),
+        (".", ".: it has no compile_commands.json"),
         ("scale.c --format yaml", "unknown format 'yaml'"),
         ("scale.c --output", "'--output' needs a value"),
         ("scale.c --output absent/audit.txt", "cannot write 'absent/audit.txt'"),

@@ -3,11 +3,15 @@
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support import XCC, build_xcc, call, succeeds, xcc
+from xcc.audit.baseline import find_regressions
+from xcc.audit.sources import Sources
+from xcc.ir.verdict import Loc, Outcome, Verdict
 
 QUICK = ("-O1", "-fxcc-workers=cpu")
 LOOPS = [("main.c", 10, "serial"), ("main.c", 13, "serial"), ("scale.c", 3, "parallel")]
@@ -36,11 +40,19 @@ def test_database_gives_each_loop_once_and_names_what_is_stale(project):
         {"directory": "/absent", "file": "lost.c", "command": "cc -c lost.c"},
         {"directory": here, "file": "../main.c", "command": "cc 'unclosed"},
         7,
+        {"directory": ".", "file": "scale.o", "command": "cc scale.o"},
+        {"directory": ".", "file": "program", "command": ""},
+        {"directory": ".", "file": "template.c", "command": "cp template.c made.c"},
     ]
     Path("compile_commands.json").write_text(json.dumps(entries))
     document, said = audited("compile_commands.json", "-fxcc-workers=cpu", status=1)
     assert verdicts(document) == LOOPS
-    assert [skipped["file"] for skipped in document["skipped"]][:3] == ["part.cpp", "gone.c", "/absent/lost.c"]
+    assert [skipped["file"] for skipped in document["skipped"]] == [
+        "part.cpp",
+        "gone.c",
+        "/absent/lost.c",
+        *["compile_commands.json"] * 2,
+    ]
     for cause in ("gone.c: the database is out of date", "no directory '/absent'", "entry 7: No closing", "entry 8"):
         assert cause in said
     assert os.listdir("build") == []
@@ -73,6 +85,32 @@ def test_build_is_audited_as_it_runs(compiler, project):
     assert "cp scale.c made.c" in said
     assert call(["./program"]).returncode == 0
     assert "compiled no C" in audited("--", "make", status=1)[1]
+
+
+CMAKE = """\
+cmake_minimum_required(VERSION 3.13)
+project(p C)
+add_subdirectory("a part")
+"""
+CMAKE_PART = """\
+add_library(scale ../scale.c)
+target_compile_options(scale PRIVATE -O1 -include "${CMAKE_CURRENT_SOURCE_DIR}/needs.h")
+target_compile_definitions(scale PRIVATE "TEXT=\\"a $b\\"")
+"""
+
+
+@pytest.mark.parametrize(("generator", "tool"), [("Unix Makefiles", "make"), ("Ninja", "ninja")])
+def test_build_that_names_its_compiler_by_path_is_read_from_its_folder(generator, tool, project):
+    if not (shutil.which("cmake") and shutil.which(tool)):
+        pytest.skip(f"needs cmake and {tool}")
+    Path("a part").mkdir()
+    Path("a part/needs.h").write_text('_Static_assert(sizeof TEXT == sizeof "a $b", "");\n')
+    Path("a part/CMakeLists.txt").write_text(CMAKE_PART)
+    Path("CMakeLists.txt").write_text(CMAKE)
+    succeeds(call(["cmake", "-B", "build", "-G", generator, "-DCMAKE_C_COMPILER_FORCED=1"]))
+    document, said = audited("--", "cmake", "--build", "build")
+    assert (verdicts(document), document["skipped"]) == (LOOPS[2:], [])
+    assert "read from the folder 'build'" in said
 
 
 def test_failing_build_gives_the_audit_of_the_rest(project):
@@ -125,7 +163,7 @@ def test_profile_leads_with_what_to_fix(project):
     lines = succeeds(xcc("audit", "slow.c", *QUICK, "--run", "run.json")).stdout.decode().splitlines()
     assert lines[0].startswith("slow.c:4:5: fix next: 3.00 s, 75% of the time in loops: stays sequential")
     assert [line.split()[0] for line in lines[3:6]] == ["slow.c:4:5:", "slow.c:10:47:", "slow.c:16:5:"]
-    assert lines[4].endswith("750 ms  as written; 3 guard failures")
+    assert lines[4].endswith("750 ms  19%  in `shift`: as written; 3 guard failures")
 
 
 @pytest.mark.parametrize(
@@ -161,6 +199,20 @@ def test_baseline_follows_loops_as_lines_move(project):
     document, said = judged(first, "\n" + serial, status=1)
     assert [(it["line"], it["old_line"]) for it in document["regressions"]] == [(4, 4)]
     assert said.startswith("f.c:4:1: error: it was parallel (at line 4), and now stays sequential")
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "regressions", "lost"),
+    [("/elsewhere/scale.c", "scale", 1, 0), ("old.c", "scale", 1, 0), ("scale.c", "old", 1, 0), ("old.c", "old", 0, 1)],
+)
+def test_baseline_follows_a_function_that_has_moved_or_has_a_new_name(file, function, regressions, lost, project):
+    text = Path("scale.c").read_text().splitlines()[2].strip()
+    loop = {"file": file, "line": 9, "function": function, "depth": 0, "text": text, "verdict": "parallel"}
+    Path("old.json").write_text(json.dumps({"version": 1, "loops": [loop]}))
+    found, missing = find_regressions(
+        "old.json", [Verdict(Loc("scale.c", 3, 5), "scale", 0, Outcome.SERIAL)], Sources()
+    )
+    assert (len(found), missing) == (regressions, lost)
 
 
 def test_baseline_of_the_first_release_still_serves(project):

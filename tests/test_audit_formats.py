@@ -81,7 +81,7 @@ onload = () => {
   page.querySelector("[value=serial]").click();
   seen.unticked = state();
   page.querySelector("[value=serial]").click();
-  type("reason", "carried-dependence");
+  page.querySelector("#overview button").click();
   seen.reason = state();
   type("search", "nothing has this");
   seen.search = state();
