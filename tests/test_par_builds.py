@@ -274,4 +274,4 @@ def test_the_audit_names_blocks_and_fails_on_a_hazard(files):
     assert b"__par" not in done.stdout
     (result,) = json.loads(xcc("audit", "bad.xc", "--format", "sarif").stdout)["runs"][0]["results"]
     assert (result["level"], result["message"]["text"][:12]) == ("error", "par `shift`:")
-    assert b"par `shift`: stays sequential" in xcc("audit", "bad.xc", "--format", "html").stdout
+    assert b"par <samp>shift</samp>: stays sequential" in xcc("audit", "bad.xc", "--format", "html").stdout
