@@ -127,7 +127,7 @@ class Converter(ABC):
         return tuple(const(leaf, int.from_bytes(value.what[at : at + leaf.size], "little")) for at, leaf in leaves)
 
     def _scalar(self, value: Value) -> Expr:
-        if value.type.scalar and (known := self._values.get(value.local)):
+        if value.local and value.type.scalar and (known := self._values.get(value.local)):
             return known[0]
         scalars = self._scalars(value)
         if value.type.scalar is None:

@@ -267,6 +267,8 @@ class Line:
         return None
 
     def _aggregate(self, kind: Layout, *, packed: bool) -> bytes | None:
+        if data_of_table := self._table(kind):
+            return data_of_table
         data = bytearray(kind.size)
         known = True
         for index in range(kind.count or len(kind.members)):
@@ -279,6 +281,19 @@ class Line:
             self.accept(",")
         self._at += 1 + packed
         return bytes(data) if known else None
+
+    def _table(self, kind: Layout) -> bytes | None:
+        """An array of plain numbers, which may be long, is read in one go: its words are `type number ,`."""
+        element, end = kind.element, self._at + 3 * kind.count
+        if not element or not element.scalar or self._words[end - 1 : end] != ["]"]:
+            return None
+        numbers = self._words[self._at + 1 : end : 3]
+        distinct = set(numbers)
+        if set(self._words[self._at : end : 3]) != {element.name} or not all(it[0] in "-0123456789" for it in distinct):
+            return None
+        spelled = {word: self._constant(word, element) or b"" for word in distinct}
+        self._at = end
+        return b"".join(map(spelled.__getitem__, numbers))
 
     def _constant_address(self) -> GlobalAddress | None:
         while not self.accept("("):

@@ -1,6 +1,7 @@
 """The front end's shortcuts give what the long way would."""
 
 import re
+import struct
 
 import pytest
 
@@ -78,3 +79,15 @@ def test_instructions_read_by_their_shape_are_those_of_the_parser():
     assert len(lines) > 100
     for line in lines:
         assert repr(module.instruction(line)) == repr(module._line(line).instruction())
+
+
+@pytest.mark.parametrize(
+    ("declaration", "data"),
+    [
+        ("short t[] = {1, -2, 1}", struct.pack("<3h", 1, -2, 1)),
+        ("float t[][2] = {{0.1f, -2}, {1e30f, 0.1f}}", struct.pack("<4f", 0.1, -2, 1e30, 0.1)),
+        ("long t[] = {1, (long)&t, 3}", None),
+    ],
+)
+def test_tables_are_read_whole(declaration, data):
+    assert Module(to_llvm()(f"const {declaration};".encode(), FLAGS)).variable("t").data == data
