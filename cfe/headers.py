@@ -15,16 +15,21 @@ from xcc.cfe.tokens import stretches
 _FEWEST = 100  # inline functions, to repay the search
 _MOST_DEPTH = 4  # of braces
 
-_WITHIN_BODY = r"""[^{}"'#]++|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_WITHIN_BODY = r"""[^{}"'#]++|"(?:[^"\\\n]|\\.)*+"|(?<!\w)'(?:[^'\\\n]|\\.)*+'"""  # the quote of 1'000 opens nothing
 _BODY = rf"\{{(?:{_WITHIN_BODY}|" * _MOST_DEPTH + "(?!)" + r")*+\}" * _MOST_DEPTH
 _DEFINITION = rf"\nstatic\b([^;{{}}=#]*+){_BODY}(?=\n)"
 # With these a definition may have an effect though it is never called, or declare more than itself.
 _TELLING_WORDS = ("used", "retain", "struct", "union", "enum")  # and so `constructor` and `destructor`
+_TELLING_PRAGMA = rf"#pragma clang attribute.*(?:{'|'.join(_TELLING_WORDS)})".encode()
+# A function that a body declares keeps its type, its attributes and its label for the rest of the file.
+_PROTOTYPE = r"[;{}]\s*+(?:(?:__attribute|\[\[)[^;]*?(?:\)\)|\]\])\s*+)?(?!return\b)\w++[\s*]++\w[\w\s*]*+\("
 _ONLY_NAMES = bytes(byte if bytes([byte]).isalnum() or byte == ord("_") else ord(" ") for byte in range(256))
 
 
 def without_unused_header_functions(preprocessed: bytes) -> bytes:
     if preprocessed.count(b"\nstatic __inline") + preprocessed.count(b"\nstatic inline") < _FEWEST:
+        return preprocessed
+    if re.search(_TELLING_PRAGMA, preprocessed):
         return preprocessed
     pieces: list[bytes] = []  # every other one is a definition
     unused: dict[bytes, list[int]] = defaultdict(list)  # those of each name
@@ -35,7 +40,7 @@ def without_unused_header_functions(preprocessed: bytes) -> bytes:
         done = end
     pieces.append(preprocessed[done:])
     kept = pieces[::2]
-    while used := unused.keys() & names_in(b" ".join(kept)):
+    while used := unused.keys() & _mentions(b" ".join(kept)):
         kept = [pieces[at] for name in used for at in unused.pop(name)]
     for places in unused.values():
         for at in places:
@@ -48,9 +53,15 @@ def names_in(text: bytes) -> list[bytes]:
     return text.translate(_ONLY_NAMES).split()
 
 
+def _mentions(text: bytes) -> set[bytes]:
+    """`alias("a" "b")` names `ab`, and `__builtin_strlen` calls the file's own `strlen`."""
+    names = set(names_in(re.sub(rb'"\s*"', b"", text)))
+    return names | {name.removeprefix(b"__builtin_") for name in names}
+
+
 def _definitions(text: str) -> list[tuple[str, int, int]]:
     """The name, the start and the end of each function that could be dropped."""
-    definition = re.compile(_DEFINITION)
+    definition, prototype = re.compile(_DEFINITION), re.compile(_PROTOTYPE)
     found = []
     last = ";"  # the last character so far, but for spaces and line markers
     for stretch in stretches(text):
@@ -60,9 +71,11 @@ def _definitions(text: str) -> list[tuple[str, int, int]]:
             name = _name_in(match[1])
             if (
                 name
+                and not name.startswith("__")  # clang calls some of these by itself, such as `__muldc3`
                 and last in ";}"
                 and not any(map(match[1].__contains__, _TELLING_WORDS))
                 and "extern" not in match[0]
+                and not prototype.search(match[0])
             ):
                 found.append((name, *match.span()))
             done, last = match.end(), "}"

@@ -32,6 +32,13 @@ def system_header(text):
         ("static int f(void) { extern int v __attribute__((weak)); return 7; }", "", True),
         ("static int (*f(int g))(void) { (void)7; return 0; }", "void *p = f;", True),
         ("", "static int f(void) { return 7; }", True),
+        ("static int fn(void) { return 7; }", 'int g(void) __attribute__((alias("f" "n")));', True),
+        ("static int abs(int x) { return 7; }", "int g(int x) { return __builtin_abs(x); }", True),
+        ("static _Complex float __mulsc3(float a, float b, float c, float d) { return 7; }", "", True),
+        ('static int f(void) { char *g(int) __asm__("h"); return 7; }', "", True),
+        ("static int f(void) { {} __attribute__((weak)) void g(void); return 7; }", "", True),
+        ("static int f(int x) { int y = 7; return spare1(x * spare2(y)); }", "", False),
+        ("static int f(int x) {\n  x = 7; if (x > 1'000) { x = 1'000;\n  }\n}", "", True),
     ],
 )
 def test_only_unused_functions_of_system_headers_are_dropped(header, user, is_kept):
@@ -40,6 +47,11 @@ def test_only_unused_functions_of_system_headers_are_dropped(header, user, is_ke
     assert b"spare" not in left
     assert left.count(b"\n") == text.count(b"\n")
     assert (b"7;" in left) == is_kept
+
+
+def test_none_is_dropped_where_a_pragma_makes_constructors():
+    text = system_header("#pragma clang attribute push(__attribute__((constructor)), apply_to = function)").encode()
+    assert without_unused_header_functions(text) == text
 
 
 def test_dropping_them_leaves_the_code_and_its_debug_information_alone():
