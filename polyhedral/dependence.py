@@ -95,7 +95,8 @@ class Dependences:
             self._queries += 1
             outer = filter(None, map(self._values.induction.counted, loop.place.loops))
             with self._budget.spending(first.site.loc):
-                self._meet[key] = may_meet(self._arrays, first, second, [it.index for it in outer], self._index(loop))
+                meet = may_meet(self._arrays, first, second, [it.index for it in outer], self._index(loop))
+            self._meet[key] = meet  # only now is it known that the budget lasted
         return None if self._meet[key] else layout.conditions
 
     def _index(self, loop: LoopShape) -> Atom:

@@ -57,7 +57,7 @@ class Budget:
         CONTEXT.set_max_operations(self._operations)
         try:
             yield
-        except isl.Error:
+        except Exception:
             _check_budget(loc)
             raise
         else:
@@ -67,7 +67,10 @@ class Budget:
 
 
 def _check_budget(loc: Loc) -> None:
-    """An error need not name its cause: isl's parser takes the end of the budget for a fault of syntax."""
+    """An error need not name its cause, or be one of isl's.
+
+    The parser takes the end of the budget for a fault of syntax, and a text that isl could not make comes as None.
+    """
     try:
         isl.Val.one(CONTEXT)  # one more operation
     except isl.Error:

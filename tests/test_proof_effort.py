@@ -57,6 +57,20 @@ def test_a_budget_within_another_does_not_lift_it():
     spend()
 
 
+def test_a_budget_is_a_refusal_at_whichever_operation_it_ends():
+    """islpy's own Python code fails in ways of its own, as when it reads a number."""
+    number, refused = isl.Val("123456789", CONTEXT), []
+    for operations in range(1, 20):
+        try:
+            with Budget(operations).spending():
+                assert number.to_python() == 123456789
+        except Refuse:
+            refused.append(operations)
+    assert 0 < len(refused) < 19
+    with pytest.raises(KeyError), Budget(1000).spending():
+        raise KeyError
+
+
 def test_islpy_knows_its_version_without_the_slow_import():
     code = (
         "import sys; from xcc.polyhedral.solver import isl; print(isl.__version__, 'importlib.metadata' in sys.modules)"
