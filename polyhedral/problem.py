@@ -137,7 +137,7 @@ class Problem:
         return any_of(reaches)
 
     def _clauses(self, dangerous: isl.Set) -> tuple[Clause, ...] | None:
-        """A superset of `dangerous`, as polynomials."""
+        """A superset of `dangerous`, as polynomials. Sorted, so that equal clauses share a test in the guard."""
         parameters = self._system.parameters()
         clauses = []
         for piece in dangerous.coalesce().remove_divs().get_basic_sets():
@@ -149,5 +149,5 @@ class Problem:
                 poly = Poly(terms)
                 clause += [poly, -poly] if constraint.is_equality() else [poly]
             if all(poly.limits()[1] >= 0 for poly in clause):
-                clauses.append(tuple(poly for poly in clause if poly.limits()[0] < 0))
+                clauses.append(tuple(sorted((poly for poly in clause if poly.limits()[0] < 0), key=repr)))
         return tuple(clauses) if len(clauses) <= _MOST_CLAUSES and all(clauses) else None
