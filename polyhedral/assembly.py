@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xcc.ir.build import i64, op
-from xcc.ir.nodes import TRUE, Assign, Body, For, Load, Opcode, Require, Stmt, Store, Type, Var
+from xcc.ir.nodes import TRUE, Assign, Body, Expr, For, Load, Opcode, Require, Stmt, Store, Type, Var
 from xcc.ir.options import Options
-from xcc.ir.plan import Region
+from xcc.ir.plan import Port, Region
 from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import Reason, Refuse
-from xcc.ir.walk import assigned_in, read_in, renamed, substitute_in
+from xcc.ir.walk import assigned_in, read_in, renamed, statements, substitute_in, variables
 from xcc.polyhedral.canonical import closed_form
 from xcc.polyhedral.conflicts import Resolution
 from xcc.polyhedral.draft import Draft
@@ -102,6 +102,18 @@ def setup_of(draft: Draft, fits_end: int, scans: Body = (), scans_at: int = 0, *
     middle = (*draft.temporaries, *checks[fits_end:scans_at])
     early, scanned = _partition(middle, set(assigned_in(scans)))
     return (*first, *ahead, *fits, *cells, *early, *scans, *scanned, *checks[scans_at:])
+
+
+def inputs_of(region: Region, code: Body, *needed: Expr) -> tuple[Port, ...]:
+    """Those of the region that `code` reads, or that are `needed` besides."""
+    read = {*read_in(code), *variables(*needed)}
+    return tuple(port for port in region.inputs if port.var in read)
+
+
+def guard_notes(draft: Draft) -> tuple[str, ...]:
+    """All that the guard checks, for the audit."""
+    assumed = [stmt.text for stmt in statements(draft.model.ahead) if isinstance(stmt, Require)]
+    return tuple(dict.fromkeys([*assumed, *draft.guard.notes()]))
 
 
 def _partition(body: Sequence[Stmt], unready: set[Var]) -> tuple[Body, Body]:

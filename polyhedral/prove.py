@@ -6,15 +6,23 @@ from contextlib import suppress
 from itertools import chain
 
 from xcc.ir.build import Names, const, i64, op
-from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Leave, Opcode, Require, Type
+from xcc.ir.nodes import FALSE, TRUE, Assign, Body, Leave, Opcode, Type
 from xcc.ir.options import Options
 from xcc.ir.plan import Buffer, Plan, Region, Selection, fold_inputs, fold_results
 from xcc.ir.tidy import remove_dead
 from xcc.ir.verdict import TOO_SHORT, Reason, Refusal, Refuse
-from xcc.ir.walk import read_in, statements, variables
+from xcc.ir.walk import read_in, variables
 from xcc.polyhedral.accesses import Kind
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
-from xcc.polyhedral.assembly import around, classify_scalars, setup_of, split_off_ordered, with_guarded_exits
+from xcc.polyhedral.assembly import (
+    around,
+    classify_scalars,
+    guard_notes,
+    inputs_of,
+    setup_of,
+    split_off_ordered,
+    with_guarded_exits,
+)
 from xcc.polyhedral.candidates import guard_may_be_hopeless, may_reschedule
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.conflicts import Resolver
@@ -111,12 +119,10 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
     sizes = [*(area.size for area in scratch), *(buffer.size for buffer in buffers)]
     needed = [draft.count, work, *read_in(pieces), *wanted, *fold_results(folds), *variables(*sizes)]
     setup = remove_dead(setup_of(draft, fits_end, separation.scans, separation.scans_at), needed)
-    read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
-    assumed = [stmt.text for stmt in statements(model.ahead) if isinstance(stmt, Require)]
     return Plan(
         loc=region.loc,
         function=region.function,
-        inputs=tuple(port for port in region.inputs if port.var in read),
+        inputs=inputs_of(region, (*gate, *setup), gate_value, *needed),
         outputs=region.outputs,
         gate=gate,
         gate_value=gate_value,
@@ -136,7 +142,7 @@ def _plan(draft: Draft, region: Region, options: Options) -> Plan:
         finish=finish,
         is_doubtful=is_doubtful,
         par=options.par,
-        guards=tuple(dict.fromkeys([*assumed, *guard.notes()])),
+        guards=guard_notes(draft),
         reductions=tuple(scalars.notes),
         private=tuple(draft.private),
     )

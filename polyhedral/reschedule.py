@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 
 from xcc.ir.build import all_of, any_of, i64, op
-from xcc.ir.nodes import MAX_DIMS, Assign, Body, Call, Expr, Leave, Need, Opcode, Require, Type, Var
+from xcc.ir.nodes import MAX_DIMS, Assign, Body, Call, Expr, Leave, Need, Opcode, Type, Var
 from xcc.ir.options import Options
 from xcc.ir.plan import Buffer, Plan, Region, Stages, fold_results
 from xcc.ir.records import dataclass, replace
@@ -16,7 +16,15 @@ from xcc.ir.walk import read_in, statements, variables
 from xcc.polyhedral.accesses import Access, Footprint, Kind
 from xcc.polyhedral.accumulators import accumulate
 from xcc.polyhedral.annotate import mark_independent, with_alias_groups
-from xcc.polyhedral.assembly import around, classify_scalars, setup_of, split_off_ordered, with_guarded_exits
+from xcc.polyhedral.assembly import (
+    around,
+    classify_scalars,
+    guard_notes,
+    inputs_of,
+    setup_of,
+    split_off_ordered,
+    with_guarded_exits,
+)
 from xcc.polyhedral.blocks import Blocks
 from xcc.polyhedral.canonical import Canonical, last_values
 from xcc.polyhedral.carrying import Holder
@@ -85,9 +93,8 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     whole = split.parallel
     written = {access.root: access for access in model.accesses if access.writes}
     layouts = [(draft.arrays.layout(root), access) for root, access in written.items()]
-    if is_always_small(draft, whole, max(_LEAST_NEST_WORK // options.budget, LEAST_FIXED_WORK)) or not all(
-        layout for layout, _ in layouts
-    ):
+    least_work = max(_LEAST_NEST_WORK // options.budget, LEAST_FIXED_WORK)
+    if is_always_small(draft, whole, least_work) or not all(layout for layout, _ in layouts):
         return None
 
     # The guard starts with all that the polynomials and the subscripts rest on.
@@ -133,12 +140,10 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
     needed += variables(*(buffer.size for buffer in buffers))
     setup = remove_dead(setup_of(draft, fits_end, must_run=True), needed)
     gate, gate_value = make_gate(draft, whole)
-    read = {*read_in((*gate, *setup)), *variables(gate_value), *needed}
-    assumed = [stmt.text for stmt in statements(model.ahead) if isinstance(stmt, Require)]
     return Plan(
         loc=region.loc,
         function=region.function,
-        inputs=tuple(port for port in region.inputs if port.var in read),
+        inputs=inputs_of(region, (*gate, *setup), gate_value, *needed),
         outputs=region.outputs,
         gate=gate,
         gate_value=gate_value,
@@ -153,7 +158,7 @@ def reschedule(draft: Draft, region: Region, options: Options, plain: Plan | Non
         stages=Stages(
             threads, block, search, first, end, choice.has_inner_launches and not plain, tuple(map(_describe, phases))
         ),
-        guards=tuple(dict.fromkeys([*assumed, *guard.notes()])),
+        guards=guard_notes(draft),
         reductions=tuple(scalars.notes),
     )
 
