@@ -1,8 +1,9 @@
-"""Drops the static functions of system headers that a file never names.
+"""Drops the functions of the headers of intrinsics that a file never names.
 
 immintrin.h alone defines thousands, and clang takes half a second over them each time that it reads the text, though
 it makes no code for them. Any mention of a name is a use, even in a string or a pragma, and only a definition of the
-plainest form is dropped. Every other line keeps its number and its columns.
+plainest form is dropped. Every other line keeps its number and its columns. Other system headers are left whole:
+they gain little, and may hold anything.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections import defaultdict
 
 from xcc.cfe.tokens import stretches
 
+_INTRINSICS = r"\b(?:\w*intrin|arm_\w+)\.h\b"
 _FEWEST = 100  # inline functions, to repay the search
 _MOST_DEPTH = 4  # of braces
 
@@ -66,7 +68,8 @@ def _definitions(text: str) -> list[tuple[str, int, int]]:
     last = ";"  # the last character so far, but for spaces and line markers
     for stretch in stretches(text):
         done = stretch.start
-        for match in definition.finditer(text, max(done - 1, 0), stretch.end) if stretch.system else ():
+        is_searched = stretch.system and re.search(_INTRINSICS, stretch.quoted_file)
+        for match in definition.finditer(text, max(done - 1, 0), stretch.end) if is_searched else ():
             last = text[done : match.start()].rstrip()[-1:] or last
             name = _name_in(match[1])
             if (

@@ -15,8 +15,8 @@ from xcc.cfe.tokens import Source
 SPARE = "".join(f"static inline int spare{n}(int x) {{\n  return x + '}}';\n}}\n" for n in range(100))
 
 
-def system_header(text):
-    return f'# 1 "system.h" 1 3\n{SPARE}{text}\n# 2 "user.c" 2\n'
+def system_header(text, name="newintrin.h"):
+    return f'# 1 "{name}" 1 3\n{SPARE}{text}\n# 2 "user.c" 2\n'
 
 
 @pytest.mark.parametrize(
@@ -41,12 +41,17 @@ def system_header(text):
         ("static int f(int x) {\n  x = 7; if (x > 1'000) { x = 1'000;\n  }\n}", "", True),
     ],
 )
-def test_only_unused_functions_of_system_headers_are_dropped(header, user, is_kept):
+def test_only_unused_intrinsics_are_dropped(header, user, is_kept):
     text = (system_header(header) + user + "\n").encode()
     left = without_unused_header_functions(text)
     assert b"spare" not in left
     assert left.count(b"\n") == text.count(b"\n")
     assert (b"7;" in left) == is_kept
+
+
+def test_other_system_headers_stay_whole():
+    text = system_header("", name="intrin/library.h").encode()
+    assert without_unused_header_functions(text) == text
 
 
 def test_none_is_dropped_where_a_pragma_makes_constructors():
