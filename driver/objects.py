@@ -3,11 +3,12 @@
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _MACH_O = b"\xcf\xfa\xed\xfe"
 _BIG_COFF = b"\0\0\xff\xff"  # for over 65,279 sections
 
-_SHT_SYMTAB, _SHT_RELA, _STT_FUNC = 2, 4, 2
+_SHT_SYMTAB, _SHT_RELA, _STT_FUNC, _STB_GLOBAL = 2, 4, 2, 1
 _SECTION = struct.Struct("<IIQQQQIIQQ")  # Elf64_Shdr
 _SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym
 _RELOCATION = struct.Struct("<QIIq")  # Elf64_Rela, with the type and the symbol of r_info apart
@@ -26,23 +27,30 @@ def _string(data: bytes, start: int) -> bytes:
     return data[start : data.index(b"\0", start)]
 
 
-def uses_outside(data: bytes, prefix: bytes) -> list[str]:
-    """Of an ELF object: the undefined symbol of each reference in a function whose name does not start so."""
-    sections, found = _sections(data), []
+class Function(NamedTuple):
+    name: str
+    size: int  # in bytes
+    is_exported: bool  # to other objects, and not weak
+    uses: list[str]  # the undefined symbol of each reference in it
+
+
+def functions_of_elf(data: bytes) -> list[Function]:
+    sections = _sections(data)
     _, _, _, _, offset, size, link, *_ = next(section for section in sections if section[1] == _SHT_SYMTAB)
     symbols = list(_SYMBOL.iter_unpack(data[offset : offset + size]))
-    names = [_string(data, sections[link][4] + symbol[0]) for symbol in symbols]
-    functions: dict[int, list[range]] = {}
+    names = [_string(data, sections[link][4] + symbol[0]).decode(errors="replace") for symbol in symbols]
+    placed: dict[int, dict[int, Function]] = {}  # by section, and by offset in that
     for name, (_, info, _, section, start, length) in zip(names, symbols, strict=True):
-        if info & 0xF == _STT_FUNC and not name.startswith(prefix):
-            functions.setdefault(section, []).append(range(start, start + length))
+        if info & 0xF == _STT_FUNC:
+            placed.setdefault(section, {})[start] = Function(name, length, info >> 4 == _STB_GLOBAL, [])
     for _, kind, _, _, offset, size, _, section, *_ in sections:
-        if kind == _SHT_RELA and section in functions:
-            spans = sorted(functions[section], key=lambda span: span.start)
+        if kind == _SHT_RELA and section in placed:
+            starts = sorted(placed[section])
             for place, _, symbol, _ in _RELOCATION.iter_unpack(data[offset : offset + size]):
-                if not symbols[symbol][3] and place in spans[bisect_right(spans, place, key=lambda it: it.start) - 1]:
-                    found.append(names[symbol].decode(errors="replace"))
-    return found
+                start = starts[bisect_right(starts, place) - 1]
+                if not symbols[symbol][3] and 0 <= place - start < placed[section][start].size:
+                    placed[section][start].uses.append(names[symbol])
+    return [function for functions in placed.values() for function in functions.values()]
 
 
 def _sections(data: bytes) -> list[tuple[int, ...]]:

@@ -7,7 +7,7 @@ or of a function that is defined nowhere, a link that worked would break.
 import re
 from pathlib import Path
 
-from xcc.driver.objects import undefined_symbols, uses_outside
+from xcc.driver.objects import Function, functions_of_elf, undefined_symbols
 
 # What every hosted link provides, from libc proper, the compiler's support library or the linker.
 _ALWAYS_LINKED = frozenset(
@@ -19,6 +19,8 @@ _ALWAYS_LINKED = frozenset(
 )
 _OUTLINED_ATOMICS = "__aarch64_"
 
+_ELF = b"\x7fELF"
+_LEAST_SPARED = 8_000  # bytes of code, which take clang about as long as two more runs
 _SEVERAL = 3  # a launch may keep one or two from being folded
 _WITHOUT_ARGUMENTS = re.compile(rb"void\s+(\w+)\s*\(\s*(?:void\s*)?\)")
 
@@ -40,26 +42,61 @@ _ALSO_IN_LIBC = _in_all_precisions("copysign frexp ldexp modf scalbn")
 _WITHOUT_EFFECTS = _in_all_precisions("cbrt ceil fabs floor fma fmax fmin nan nearbyint rint round roundeven trunc")
 
 
-def may_be_risky(text: bytes, new: Path, kept_alive: frozenset[str], *, links_libm: bool, sets_errno: bool) -> bool:
-    """Whether `risky_symbols` must be asked, which takes a compile of the preprocessed `text` as written.
+def doubtful_symbols(
+    text: bytes, new: Path, kept_alive: frozenset[str], *, links_libm: bool, sets_errno: bool
+) -> set[str]:
+    """Those about which `risky_symbols` must be asked, which takes a compile of the preprocessed `text` as written.
 
     What a header declares is taken to be defined, unless it is the program's own `void f(void)`: that is how one
     looks whose only purpose is to fail a link. Nor does the program's header vouch for what a launch has
     `kept_alive`. libm is taken to be linked if the user's own code still calls it from several places, in earnest.
     """
     data = new.read_bytes()
-    needed = undefined_symbols(data) - _ALWAYS_LINKED
-    if needed & (libm := _ONLY_IN_LIBM | _ALSO_IN_LIBC) and not links_libm and data.startswith(b"\x7fELF"):
+    needed = {name for name in undefined_symbols(data) - _ALWAYS_LINKED if not name.startswith(_OUTLINED_ATOMICS)}
+    doubted = set()
+    if (maths := needed & (_ONLY_IN_LIBM | _ALSO_IN_LIBC)) and not links_libm and data.startswith(_ELF):
         lasting = _ONLY_IN_LIBM - _WITHOUT_EFFECTS if sets_errno else ()
-        if sum(name in lasting for name in uses_outside(data, b"xcc_")) < _SEVERAL:
-            return True
-        needed -= libm
-    return not _headers_vouch_for({name for name in needed if not name.startswith(_OUTLINED_ATOMICS)}, text, kept_alive)
+        if sum(name in lasting for function in _users_functions(data) for name in function.uses) < _SEVERAL:
+            doubted = maths
+        needed -= maths
+    return doubted | _not_vouched_for(needed, text, kept_alive)
 
 
-def _headers_vouch_for(names: set[str], preprocessed: bytes, kept_alive: frozenset[str]) -> bool:
+def witnesses(new: Path, doubted: set[str]) -> list[str]:
+    """A few of the user's functions whose compile as written may settle all doubt, if that is quicker than the file's.
+
+    Other objects can call each with any arguments, so what it needs when it is compiled alone, the file needs too.
+    """
+    data = new.read_bytes()
+    if not data.startswith(_ELF):
+        return []
+    functions = sorted(_users_functions(data), key=lambda function: function.size)
+    exported = [it for it in functions if it.is_exported and it.name.isascii() and it.name.isidentifier()]
+    chosen = {}
+    for name in sorted(doubted):
+        enough = _ONLY_IN_LIBM if name in _ONLY_IN_LIBM | _ALSO_IN_LIBC else {name}
+        witness = next((function for function in exported if not enough.isdisjoint(function.uses)), None)
+        if witness is None:
+            return []
+        chosen[witness.name] = witness.size
+    return list(chosen) if sum(it.size for it in functions) - sum(chosen.values()) >= _LEAST_SPARED else []
+
+
+def keeping(names: list[str]) -> bytes:
+    """C that only refers to these functions."""
+    return "".join(
+        f'void witness{n}(void) __asm__("{name}"), (*xcc_witness{n})(void) = witness{n};\n'
+        for n, name in enumerate(names)
+    ).encode()
+
+
+def _users_functions(data: bytes) -> list[Function]:
+    return [function for function in functions_of_elf(data) if not function.name.startswith("xcc_")]
+
+
+def _not_vouched_for(names: set[str], preprocessed: bytes, kept_alive: frozenset[str]) -> set[str]:
     if not names:
-        return True
+        return set()
     from xcc.cfe.headers import names_in
     from xcc.cfe.tokens import stretches
 
@@ -70,9 +107,9 @@ def _headers_vouch_for(names: set[str], preprocessed: bytes, kept_alive: frozens
     )
     wanted = {name.encode() for name in names}
     vouched_for = wanted.intersection(names_in(own)) - {name.encode() for name in kept_alive}
-    return wanted.isdisjoint(_WITHOUT_ARGUMENTS.findall(own)) and not (wanted - vouched_for).difference(
-        names_in(system)
-    )
+    if left := wanted - vouched_for:
+        left.difference_update(names_in(system))
+    return {name.decode() for name in left | wanted.intersection(_WITHOUT_ARGUMENTS.findall(own))}
 
 
 def risky_symbols(original: Path, new: Path, *, links_libm: bool) -> list[str]:
@@ -80,7 +117,7 @@ def risky_symbols(original: Path, new: Path, *, links_libm: bool) -> list[str]:
     data = original.read_bytes()
     needed = undefined_symbols(data)
     provided = needed | _ALWAYS_LINKED
-    if links_libm or needed & _ONLY_IN_LIBM or not data.startswith(b"\x7fELF"):  # only Linux keeps libm apart
+    if links_libm or needed & _ONLY_IN_LIBM or not data.startswith(_ELF):  # only Linux keeps libm apart
         provided |= _ONLY_IN_LIBM | _ALSO_IN_LIBC
     missing = undefined_symbols(new.read_bytes()) - provided
     return sorted(name for name in missing if not name.startswith(_OUTLINED_ATOMICS))

@@ -14,7 +14,7 @@ from xcc.driver.eligibility import refusal_of_build
 from xcc.driver.errors import FaultError, UsageError, is_strict
 from xcc.driver.jobs import Job
 from xcc.driver.session import Session, is_plain_file
-from xcc.driver.symbols import may_be_risky, risky_symbols
+from xcc.driver.symbols import doubtful_symbols, keeping, risky_symbols, witnesses
 from xcc.driver.toolchain import Toolchain
 from xcc.ir.options import Options
 from xcc.ir.par import Diagnostic, SourceError, has_errors
@@ -150,8 +150,11 @@ class Unit:
 
     def _risky_symbols(self, text: bytes, code: Path, original: Path | None, kept_alive: frozenset[str]) -> list[str]:
         links_libm, sets_errno = "m" in self.arguments.values("-l"), "-fmath-errno" in self.job.flags
-        is_doubtful = may_be_risky(text, code, kept_alive, links_libm=links_libm, sets_errno=sets_errno)
-        if not is_doubtful or not self.clang_succeeds():
+        doubted = doubtful_symbols(text, code, kept_alive, links_libm=links_libm, sets_errno=sets_errno)
+        if not doubted:
+            return []
+        part = self._part_as_written(text, witnesses(code, doubted))
+        if (part and doubted.isdisjoint(risky_symbols(part, code, links_libm=links_libm))) or not self.clang_succeeds():
             return []
         if original is None or not is_plain_file(str(original)):
             original = self.session.temporary(".o")
@@ -160,6 +163,19 @@ class Unit:
                 command = self.job.compile_preprocessed(self.session.temporary(".i", text), "-emit-obj", original)
             self.session.check("compiling the source", command)
         return risky_symbols(original, code, links_libm=links_libm)
+
+    def _part_as_written(self, text: bytes, functions: list[str]) -> Path | None:
+        """An object of these functions alone. clang takes from the bitcode only what they lead to."""
+        if not functions:
+            return None
+        session, job = self.session, self.job
+        whole, part = session.temporary(".bc"), session.temporary(".o")
+        source, stub = session.temporary(".i", text), session.temporary(".i", keeping(functions))
+        steps = (
+            job.compile_preprocessed(source, "-emit-llvm-bc", whole, "-disable-llvm-passes"),
+            job.compile_preprocessed(stub, "-emit-obj", part, "-mlink-builtin-bitcode", str(whole)),
+        )
+        return None if any(session.run(step).returncode for step in steps) else part
 
     def _to_llvm(self, text: bytes, flags: tuple[str, ...]) -> str:
         job = self.job.for_analysis()

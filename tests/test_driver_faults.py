@@ -116,6 +116,18 @@ def test_launch_keeps_no_symbol_alive_that_clang_drops(source):
     succeeds(reference("dead.o"))
 
 
+@pytest.mark.parametrize(("array", "is_needed"), [("out", True), ("unread", False)])
+def test_one_function_of_a_large_file_may_show_that_libm_is_linked(array, is_needed):
+    filler = "".join(f"void other{n}(volatile int *p) {{ {'*p += 3 * p[1];' * 40} }}\n" for n in range(30))
+    source = UNUSED_RESULTS.replace("(float x)", "(float x, float *out)").replace("unread[i]", f"{array}[i]")
+    Path("large.c").write_text(source + filler)
+    spy = "from xcc.driver.original import Original as O; whole = O.compiles; translate = real\n"
+    spy += "O.compiles = lambda *a: print('whole', flush=True) or whole(*a)"
+    done = succeeds(call([*patched_xcc(spy), "-O2", "-fxcc-workers=cpu", "-c", "large.c"]))
+    assert has_kernels("large.o") == is_needed
+    assert (b"whole" in done.stdout) != is_needed
+
+
 def test_call_that_only_clang_finds_reached_is_still_an_error():
     Path("late.c").write_text(
         'void fails(void) __attribute__((error("too many")));\n'
