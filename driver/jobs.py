@@ -162,7 +162,7 @@ class Job:
 
     def compile_host(self, text: Path, action: str, output: Path, *flags: str) -> list[str]:
         """As `compile_preprocessed`, but the optimiser and the back end may speak."""
-        command = self.compile_preprocessed(text, action, output, *flags, *_BACK_END_WARNINGS)
+        command = self.compile_preprocessed(text, action, output, *_BACK_END_WARNINGS, *flags)
         command.remove("-w")  # the user's own stays
         return command
 

@@ -6,6 +6,7 @@ analysis cannot even be imported then still builds.
 
 import gc
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from xcc.ir.records import dataclass
 from xcc.ir.verdict import Outcome, Reason, Refusal, Verdict
 
 _LARGE_TEXT = 1 << 20  # bytes, preprocessed
+_LOOP_HINT = rb"#pragma.*(?:loop|unroll|omp|acc)|omp\s*::"
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +133,8 @@ class Unit:
             if "-ffp-contract=fast" in job.flags and not fast_math:
                 # The same for the user's code, but the back end may no longer fuse what kernels keep apart.
                 flags.append("-ffp-contract=fast-honor-pragmas")
+            if not re.search(_LOOP_HINT, text):  # then a hint that clang cannot follow is a kernel's
+                flags.append("-Wno-pass-failed")
             flags += ["-split-dwarf-output", str(split_dwarf)] if split_dwarf else []
             done = session.run(job.compile_host(host, action, output, *flags))
             # What the back end has to say of the user's code must be said of the file as written.

@@ -127,6 +127,13 @@ def test_file_is_optimised_twice_only_to_learn_which_symbols_it_needs(rest, time
     assert has_kernels("more.o")
 
 
+def test_hint_that_fails_in_a_kernel_costs_no_second_compile():
+    failing = '\nvoid f(int n) {\n#pragma clang loop vectorize(enable)\nwhile (n--) __asm__ volatile(""); }'
+    adds = f"def translate(*a): t = real(*a); return dataclasses.replace(t, kernels=t.kernels + {failing!r})"
+    done = succeeds(call([*patched_xcc(COUNTING + adds), "-O2", "-c", "scale.c"]))
+    assert (done.stdout, done.stderr) == (b"optimised\n", b"")
+
+
 def test_terminal_gets_clangs_colours():
     Path("warns.c").write_text(Path("scale.c").read_text() + "static int unused;\n")
     reader, terminal = os.openpty()
