@@ -11,12 +11,16 @@ enum { BEGIN_MILLISECONDS = 250 };
 
 enum thread_stage { THREAD_NEW, THREAD_BEGUN, THREAD_LEAVING, THREAD_DISOWNED, THREAD_GIVEN_UP };
 
+/* NtSetEvent, which gives 0 where SetEvent gives 1. */
+typedef LONG WINAPI event_setter(HANDLE event, LONG *previous);
+
 /* Freed by the thread if it finds itself disowned or given up, and otherwise by the owner. */
 struct thread_record {
     void *(*function)(void *), *argument;
     struct fp_state fp;
     _Atomic uint32_t stage;
     HANDLE left, handle; /* an event, and the thread */
+    event_setter *set_event;
 };
 
 static void free_record(struct thread_record *record)
@@ -27,9 +31,12 @@ static void free_record(struct thread_record *record)
     HeapFree(GetProcessHeap(), 0, record);
 }
 
-/* The last call is a jump, so the event is set only after the last instruction that a FreeLibrary could unmap. */
-static BOOL WINAPI thread_main(HANDLE argument)
+/* The last call is a jump, so the event is set only after the last instruction that a FreeLibrary could unmap.
+ * Its result is the process's exit status if this thread outlasts a main thread that left by ExitThread. A jump needs
+ * the same parameters, so there is a second, which Windows does not pass. */
+static LONG WINAPI thread_main(HANDLE argument, LONG *unused) // NOLINT(readability-non-const-parameter)
 {
+    (void)unused;
     struct thread_record *record = argument;
     uint32_t stage = THREAD_NEW;
     atomic_compare_exchange_strong(&record->stage, &stage, THREAD_BEGUN);
@@ -39,8 +46,9 @@ static BOOL WINAPI thread_main(HANDLE argument)
         record->function(record->argument);
     }
     HANDLE left = record->left;
+    event_setter *set_event = record->set_event;
     if (atomic_exchange(&record->stage, THREAD_LEAVING) == THREAD_BEGUN) __attribute__
-        ((musttail)) return SetEvent(left);
+        ((musttail)) return set_event(left, NULL);
     free_record(record);
     return 0;
 }
@@ -71,13 +79,15 @@ static void await_beginning(struct thread_record *record)
 bool thread_start(struct thread *thread, void *(*function)(void *), void *argument)
 {
     KEEP_LAST_ERROR();
+    static void *_Atomic cache;
     win32_prepare_waits();
     struct thread_record *record = HeapAlloc(GetProcessHeap(), 0, sizeof *record);
     if (!record)
         return false;
     *record = (struct thread_record){function, argument, fp_get(), .left = CreateEventW(NULL, TRUE, FALSE, NULL)};
+    record->set_event = (event_setter *)win32_function(&cache, L"ntdll.dll", "NtSetEvent");
     LPTHREAD_START_ROUTINE start = (LPTHREAD_START_ROUTINE)(any_function *)thread_main;
-    if (record->left)
+    if (record->left && record->set_event)
         record->handle = CreateThread(NULL, stack_bytes(), start, record, STACK_SIZE_PARAM_IS_A_RESERVATION, NULL);
     if (!record->handle) {
         free_record(record);

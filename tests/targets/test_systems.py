@@ -243,7 +243,7 @@ def test_store_is_bounded_and_stays_whole_among_writers(system, place):
 
 def test_windows_threads_and_exits(windows):
     scenarios = """last_error_survives library_launches_under_the_loaders_lock exit_with_library_loaded
-    callers_come_and_go main_thread_exits exit_during_other_launch"""
+    callers_come_and_go main_thread_exits helpers_end_with_success exit_during_other_launch"""
     library = {"LIBRARY": str(windows.program("library"))}
     all_succeed(windows, "windows", scenarios, **FORCED, **library)
     all_succeed(windows, "windows", "last_error_survives")

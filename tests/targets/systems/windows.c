@@ -96,6 +96,30 @@ static void main_thread_exits(void)
     ExitThread(0);
 }
 
+static _Atomic HANDLE helper;
+
+static void open_helper(const struct counting *loop, int64_t i, bool in_kernel)
+{
+    if (on_helper() && !helper)
+        helper = OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, FALSE, GetCurrentThreadId());
+    meet_helper(loop, i, in_kernel);
+}
+
+static DWORD WINAPI count_and_open_helper(void *unused)
+{
+    (void)unused;
+    count_with_helper((struct counting){.count = 500, .body = open_helper});
+    return 0;
+}
+
+/* A process has the status of its last thread, which may be a helper. */
+static void helpers_end_with_success(void)
+{
+    DWORD status = 1;
+    CHECK(WaitForSingleObject(CreateThread(NULL, 0, count_and_open_helper, NULL, 0, NULL), INFINITE) == WAIT_OBJECT_0);
+    CHECK(WaitForSingleObject(helper, INFINITE) == WAIT_OBJECT_0 && GetExitCodeThread(helper, &status) && status == 0);
+}
+
 static DWORD WINAPI count_for_ever(void *unused)
 {
     (void)unused;
@@ -125,6 +149,7 @@ int main(int argc, char **argv)
         SCENARIO(exit_with_library_loaded),
         SCENARIO(callers_come_and_go),
         SCENARIO(main_thread_exits),
+        SCENARIO(helpers_end_with_success),
         SCENARIO(exit_during_other_launch),
         SCENARIO(change_folder_and_exit),
     };
