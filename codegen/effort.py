@@ -31,7 +31,7 @@ class Effort(Enum):
     """How much compile time a loop is worth."""
 
     FULL = "full"
-    FULL_IF_CLEAR = "full if clear"  # if a form is clearly better than the plain loop, and otherwise the next
+    FULL_IF_CLEAR = "full if clear"  # if a form is clearly better than the plain loop, and otherwise the best alone
     ONE_FORM = "one form"  # the best, for the first instruction set that is wider than SSE2
     PLAIN = "plain"
     THREADS = "threads"  # the plain loop, for the user's own instruction set, and nothing for devices

@@ -127,10 +127,12 @@ def choose_kernels(tile: Tile, isas: tuple[Isa, ...], effort: Effort, names: Nam
     """
     chooser = _Chooser(tile, next((isa for isa in isas if isa.vector_bytes == 32), isas[0]), names)
     chosen, gain = chooser.candidates() if effort.builds_forms and size_of(tile.body) <= _LARGEST_TILE else ([], 1.0)
-    if effort is Effort.FULL_IF_CLEAR:
-        effort = Effort.FULL if gain >= _CLEAR_GAIN else Effort.ONE_FORM
+    if effort is Effort.FULL_IF_CLEAR and (gain >= _CLEAR_GAIN or not chosen):
+        effort = Effort.FULL if chosen else Effort.ONE_FORM
     if effort is not Effort.FULL:
-        chosen, isas = chosen[:1], isas[: 1 + (isas[0].vector_bytes == 16 and not effort.is_for_threads_alone)]
+        chosen = chosen[:1]
+    if effort not in (Effort.FULL, Effort.FULL_IF_CLEAR):
+        isas = isas[: 1 + (isas[0].vector_bytes == 16 and not effort.is_for_threads_alone)]
     if gain >= _CLEAR_GAIN:
         kernels = [_spare_kernel(tile, isas[0])]
     else:

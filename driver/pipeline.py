@@ -60,11 +60,11 @@ def translate(preprocessed: bytes, to_llvm: Callable[[bytes, tuple[str, ...]], s
     from xcc.cfe.front_end import FrontEnd
     from xcc.driver.judging import Judge
 
-    options = replace(options, has_main=any(name == "main" for name, _ in function_bodies(source)))
     runs = find_runs(source, loops) if set(options.workers) - {"cpu"} else []
     calls = [item for run in runs for item in run if item.number >= len(loops)]
     front_end = FrontEnd(source, [*loops, *calls], to_llvm, options)
-    options = replace(options, orders_zeros=front_end.target.arch == "aarch64")
+    has_main = any(name == "main" for name, _ in function_bodies(source))
+    options = replace(options, has_main=has_main, orders_zeros=front_end.target.arch == "aarch64")
     judge = Judge(source, loops, front_end, options)
     results = judge.results()
     functions = [front_end.function_of(loop) for loop in loops]

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.analysis import judge, preprocess, to_llvm
+from tests.support import EXAMPLES
 from xcc.cfe.hopeless import refusals_by_tokens
 from xcc.cfe.loops import find_loops
 from xcc.cfe.tokens import Source
@@ -113,6 +114,22 @@ def test_first_look_rules_out_only_what_the_proof_would(loop, reason, monkeypatc
 def test_loops_that_look_as_if_they_count(loop, counts):
     (found,) = find_loops(Source(f"void f(char *p, int i, int n) {{ {loop} }}".encode()), openmp=False)
     assert found.counts == counts
+
+
+def test_in_a_library_only_the_loops_that_promise_little_lose_their_forms():
+    copies = "".join(
+        f"void copy{n}(char *a, char *b, int n) {{ for (int i = 0; i < n; i++) a[i] = b[9 * i]; }}\n" for n in range(5)
+    )
+    workers = ("cpu", "vulkan")
+    *copied, scaled = verdicts(copies + FLAT.format(2), workers=workers)
+    assert {it.workers for it in copied} == {("cpu",)}
+    assert scaled.workers == workers
+    assert {it.workers for it in verdicts(copies + "int main(void) {}", workers=workers)} == {workers}
+
+
+def test_a_heavy_nest_of_a_library_gets_the_widest_vectors():
+    text = (EXAMPLES / "particles.c").read_text().replace(" main(", " simulate(")
+    assert "xcc_k0_form1_avx512" in translate(preprocess(text), to_llvm(), Options(workers=("cpu",))).kernels
 
 
 def test_minor_loops_past_the_budget_get_only_a_plain_kernel(monkeypatch):
