@@ -17,6 +17,9 @@
 /* A link names this symbol to pull the runtime out of its archive. */
 const char xcc_runtime_anchor = XCC_ABI_VERSION;
 
+/* A gate may be a count before its division, and so positive for an empty run. A larger one may not tell the size. */
+enum { LARGEST_EMPTY_GATE = 1 << 16 };
+
 static int are_readable(xcc_i64 first, xcc_i64 last)
 {
     int saved = errno;
@@ -103,6 +106,8 @@ __attribute__((noinline)) static xcc_i64 launch_guarded(struct launch *launch)
         result = launch_guard_failed(launch);
     else if (job->shape.count > 0)
         result = launch_route(launch);
+    else if (launch->gate <= LARGEST_EMPTY_GATE && obeys_cost(launch))
+        loop_bypass(state, launch->gate);
     if (result == XCC_DONE || (passes && !job->info->inspect))
         backoff_succeed(&state->backoff);
     job->shape.regions = NULL;

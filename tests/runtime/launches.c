@@ -74,6 +74,14 @@ static void tiny_loops_stop_asking(void)
 }
 
 /* With XCC_WORKERS unset. */
+static void empty_runs_stop_asking(void)
+{
+    struct counting empty = {.count = 0};
+    CHECK(xcc_launch(&counting_loop, &empty, INT64_C(1) << 40) == XCC_DECLINED && counting_loop.least_gate == 1);
+    CHECK(xcc_launch(&counting_loop, &empty, 7) == XCC_DECLINED && counting_loop.least_gate == 8);
+}
+
+/* With XCC_WORKERS unset. */
 static void failing_guard_backs_off(void)
 {
     for (int round = 0; round < 1000; round++)
@@ -351,6 +359,7 @@ int main(int argc, char **argv)
         SCENARIO(stalled_share_is_stolen),
         SCENARIO(heavy_first_run_is_shared),
         SCENARIO(tiny_loops_stop_asking),
+        SCENARIO(empty_runs_stop_asking),
         SCENARIO(failing_guard_backs_off),
         SCENARIO(scatter),
         SCENARIO(no_memory_declines),

@@ -34,7 +34,10 @@ def test_launch(builder, variant, scenario, mode):
     succeeds(builder.run("launches", scenario, variant, **MODES[mode]))
 
 
-@pytest.mark.parametrize("scenario", ["heavy_first_run_is_shared", "tiny_loops_stop_asking", "failing_guard_backs_off"])
+@pytest.mark.parametrize(
+    "scenario",
+    ["heavy_first_run_is_shared", "tiny_loops_stop_asking", "empty_runs_stop_asking", "failing_guard_backs_off"],
+)
 def test_policy_reaches_the_host(builder, scenario):
     succeeds(builder.run("launches", scenario))
 
