@@ -14,7 +14,7 @@ from xcc.codegen.cost import scalar_cost
 from xcc.codegen.lanes import trips
 from xcc.codegen.liveness import carried_by
 from xcc.codegen.masking import varying_in
-from xcc.ir.nodes import Alloc, Body, Call, For, Load, Loop, Op, Opcode, Store, Var
+from xcc.ir.nodes import Alloc, Body, Call, Copy, Fill, For, Load, Loop, Op, Opcode, Store, Var
 from xcc.ir.walk import assigned_in, bodies, operands, statements, subexpressions
 
 _LANES = 8
@@ -33,7 +33,8 @@ def hoped_gain(launch: For) -> float:
 def only_moves_integers(body: Body) -> bool:
     """Whether it has no float, and computes less than it loads and stores. Expects a tidy body."""
     listed = list(statements(body))
-    values = (expr for stmt in listed for expr in operands(stmt)[isinstance(stmt, Load | Store) :])
+    computing = (stmt for stmt in listed if not isinstance(stmt, Copy | Fill))
+    values = (expr for stmt in computing for expr in operands(stmt)[isinstance(stmt, Load | Store) :])
     nodes = [node for value in values for node in subexpressions(value)]
     if any(node.type.is_float for node in nodes) or any(isinstance(stmt, Call) for stmt in listed):
         return False

@@ -17,6 +17,7 @@ from xcc.cfe.outlook import Doubt, Outlook
 from xcc.cfe.region import MOST_INSTRUCTIONS, TOO_LARGE
 from xcc.cfe.runs import functions_leading_to
 from xcc.cfe.tokens import Source
+from xcc.driver.cursors import NOT_WORTH_A_TEST, is_little_cursor
 from xcc.ir.options import Options
 from xcc.ir.plan import Plan, Region
 from xcc.ir.records import replace
@@ -148,7 +149,11 @@ class Judge:
         if (refusal := _ruled_out(outlook)) or not (part := self._part_for(loop, outlook)):
             self._passed_over += [loop] * (refusal is not TOO_LARGE)
             return refusal or _NO_BUDGET
-        return self._charged(loop, part)
+        result = self._charged(loop, part)
+        is_thrifty = not options.has_main and options.budget == 1 and part is not _Part.LONG and not loop.par
+        if is_thrifty and isinstance(result, Plan) and self._is_flat(loop):
+            return NOT_WORTH_A_TEST if is_little_cursor(self._source, loop, result) else result
+        return result
 
     def _part_for(self, loop: SourceLoop, outlook: Outlook) -> _Part | None:
         """A likely loop may overdraw its part, so that there is no such loop too large to be the first."""

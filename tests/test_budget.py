@@ -8,6 +8,7 @@ from xcc.cfe.hopeless import refusals_by_tokens
 from xcc.cfe.loops import find_loops
 from xcc.cfe.tokens import Source
 from xcc.driver import judging
+from xcc.driver.cursors import NOT_WORTH_A_TEST
 from xcc.driver.pipeline import translate
 from xcc.ir.options import Options
 from xcc.ir.verdict import OVER_BUDGET, Outcome, Reason
@@ -125,6 +126,29 @@ def test_in_a_library_only_the_loops_that_promise_little_lose_their_forms():
     assert {it.workers for it in copied} == {("cpu",)}
     assert scaled.workers == workers
     assert {it.workers for it in verdicts(copies + "int main(void) {}", workers=workers)} == {workers}
+
+
+CURSOR = "while (n-- > 0) *to++ = *from++;"
+
+
+@pytest.mark.parametrize(
+    ("head", "loop", "rest", "budget", "is_launched"),
+    [
+        ("static inline", CURSOR, "", 1, False),
+        ("static __attribute__((always_inline))", "for (; n >= 255; n -= 255) *to++ = 255;", "", 1, False),
+        ("static inline", "do __builtin_memcpy(to, from, 8), to += 8, from += 8; while (--n > 0);", "", 1, False),
+        ("static", CURSOR, "", 1, True),
+        ("static inline", CURSOR, "int main(void) {}", 1, True),
+        ("static inline", CURSOR, "", 2, True),
+        ("static inline", "for (int i = 0; i < n; i++) to[i] = from[i];", "", 1, True),
+        ("static inline", "while (n-- > 0) *to++ = *from++ * 0.3f;", "", 1, True),
+    ],
+)
+def test_a_librarys_inline_cursors_get_no_launch(head, loop, rest, budget, is_launched):
+    text = f"inline void other(void) {{}} {head} void f(char *to, char *from, int n) {{ {loop} }} void *p = f; {rest}"
+    (verdict,) = verdicts(text, workers=("cpu",), simd=False, budget=budget)
+    assert (verdict.outcome is Outcome.PARALLEL) == is_launched
+    assert is_launched or verdict.refusal is NOT_WORTH_A_TEST
 
 
 def test_a_heavy_nest_of_a_library_gets_the_widest_vectors():
