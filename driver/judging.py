@@ -150,10 +150,9 @@ class Judge:
             self._passed_over += [loop] * (refusal is not TOO_LARGE)
             return refusal or _NO_BUDGET
         result = self._charged(loop, part)
-        is_thrifty = not options.has_main and options.budget == 1 and part is not _Part.LONG and not loop.par
-        if is_thrifty and isinstance(result, Plan) and self._is_flat(loop):
-            return NOT_WORTH_A_TEST if is_little_cursor(self._source, loop, result) else result
-        return result
+        if options.has_main or options.budget != 1 or part is _Part.LONG or loop.par or not isinstance(result, Plan):
+            return result
+        return NOT_WORTH_A_TEST if self._is_flat(loop) and is_little_cursor(self._source, loop, result) else result
 
     def _part_for(self, loop: SourceLoop, outlook: Outlook) -> _Part | None:
         """A likely loop may overdraw its part, so that there is no such loop too large to be the first."""

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
+ELF = b"\x7fELF"
 _MACH_O = b"\xcf\xfa\xed\xfe"
 _BIG_COFF = b"\0\0\xff\xff"  # for over 65,279 sections
 
@@ -19,7 +20,7 @@ _CLASS_EXTERNAL = 2
 
 
 def undefined_symbols(data: bytes) -> set[str]:
-    read = _of_elf if data.startswith(b"\x7fELF") else _of_mach_o if data.startswith(_MACH_O) else _of_coff
+    read = _of_elf if data.startswith(ELF) else _of_mach_o if data.startswith(_MACH_O) else _of_coff
     return {name.decode(errors="replace") for name in read(data)}
 
 

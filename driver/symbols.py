@@ -7,7 +7,7 @@ or of a function that is defined nowhere, a link that worked would break.
 import re
 from pathlib import Path
 
-from xcc.driver.objects import Function, functions_of_elf, undefined_symbols
+from xcc.driver.objects import ELF, Function, functions_of_elf, undefined_symbols
 
 # What every hosted link provides, from libc proper, the compiler's support library or the linker.
 _ALWAYS_LINKED = frozenset(
@@ -19,7 +19,6 @@ _ALWAYS_LINKED = frozenset(
 )
 _OUTLINED_ATOMICS = "__aarch64_"
 
-_ELF = b"\x7fELF"
 _LEAST_SPARED = 8_000  # bytes of code, which take clang about as long as two more runs
 _SEVERAL = 3  # a launch may keep one or two from being folded
 _WITHOUT_ARGUMENTS = re.compile(rb"void\s+(\w+)\s*\(\s*(?:void\s*)?\)")
@@ -38,6 +37,7 @@ _ONLY_IN_LIBM = _in_all_precisions(
 )
 # glibc has these in libc as well, so that a call of one says nothing about the link.
 _ALSO_IN_LIBC = _in_all_precisions("copysign frexp ldexp modf scalbn")
+_IN_LIBM = _ONLY_IN_LIBM | _ALSO_IN_LIBC
 # These never set errno, so clang drops a call whose result is unused. A launch may make it look used.
 _WITHOUT_EFFECTS = _in_all_precisions("cbrt ceil fabs floor fma fmax fmin nan nearbyint rint round roundeven trunc")
 
@@ -54,7 +54,7 @@ def doubtful_symbols(
     data = new.read_bytes()
     needed = {name for name in undefined_symbols(data) - _ALWAYS_LINKED if not name.startswith(_OUTLINED_ATOMICS)}
     doubted = set()
-    if (maths := needed & (_ONLY_IN_LIBM | _ALSO_IN_LIBC)) and not links_libm and data.startswith(_ELF):
+    if (maths := needed & _IN_LIBM) and not links_libm and data.startswith(ELF):
         lasting = _ONLY_IN_LIBM - _WITHOUT_EFFECTS if sets_errno else ()
         if sum(name in lasting for function in _users_functions(data) for name in function.uses) < _SEVERAL:
             doubted = maths
@@ -68,13 +68,13 @@ def witnesses(new: Path, doubted: set[str]) -> list[str]:
     Other objects can call each with any arguments, so what it needs when it is compiled alone, the file needs too.
     """
     data = new.read_bytes()
-    if not data.startswith(_ELF):
+    if not data.startswith(ELF):
         return []
     functions = sorted(_users_functions(data), key=lambda function: function.size)
     exported = [it for it in functions if it.is_exported and it.name.isascii() and it.name.isidentifier()]
     chosen = {}
     for name in sorted(doubted):
-        enough = _ONLY_IN_LIBM if name in _ONLY_IN_LIBM | _ALSO_IN_LIBC else {name}
+        enough = _ONLY_IN_LIBM if name in _IN_LIBM else {name}
         witness = next((function for function in exported if not enough.isdisjoint(function.uses)), None)
         if witness is None:
             return []
@@ -117,7 +117,7 @@ def risky_symbols(original: Path, new: Path, *, links_libm: bool) -> list[str]:
     data = original.read_bytes()
     needed = undefined_symbols(data)
     provided = needed | _ALWAYS_LINKED
-    if links_libm or needed & _ONLY_IN_LIBM or not data.startswith(_ELF):  # only Linux keeps libm apart
-        provided |= _ONLY_IN_LIBM | _ALSO_IN_LIBC
+    if links_libm or needed & _ONLY_IN_LIBM or not data.startswith(ELF):  # only Linux keeps libm apart
+        provided |= _IN_LIBM
     missing = undefined_symbols(new.read_bytes()) - provided
     return sorted(name for name in missing if not name.startswith(_OUTLINED_ATOMICS))
